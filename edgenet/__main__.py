@@ -1,0 +1,3 @@
+from edgenet.cli.main import main
+
+main()

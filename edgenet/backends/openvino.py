@@ -1,0 +1,130 @@
+"""OpenVINO on the CPU."""
+
+import functools
+import io
+import queue
+import sys
+from collections import defaultdict
+from statistics import median
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgenet.backends.cpu import CLOSED, CpuBackend, cpu_name
+from edgenet.backends.engine_cache import EngineCache
+from edgenet.backends.session import Job, Layer, LayerKind
+from edgenet.errors import EdgenetError
+from edgenet.preprocess import Image
+
+KINDS: dict[str, LayerKind] = {
+    "Convolution": "convolution",
+    "GroupConvolution": "convolution",
+    "Concatenation": "concat",
+    "Reorder": "reformat",
+    "Convert": "reformat",
+    "Transpose": "reformat",
+    "Eltwise": "pointwise",
+    "Subgraph": "pointwise",
+    "FakeQuantize": "pointwise",
+    "Pooling": "pool",
+}
+PRECISIONS = {"u8": "int8", "i8": "int8", "f16": "fp16", "f32": "fp32"}
+PROFILED_RUNS = 20
+
+
+@functools.cache
+def _library() -> Any:
+    # The package imports its model converter, which is slow to load and, in older releases, reports every import.
+    converter = "openvino.tools.ovc"
+    blocked = sys.modules.setdefault(converter, None) is None  # type: ignore[arg-type]
+    try:
+        import openvino
+    finally:
+        if blocked:
+            del sys.modules[converter]
+    return openvino
+
+
+@functools.cache
+def _core() -> Any:
+    return _library().Core()
+
+
+def _settings(job: Job) -> dict[str, str]:
+    has_fp16 = job.precision == "fp16" and "FP16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    return {
+        # Left to itself, OpenVINO computes float layers in bfloat16 wherever the CPU has it.
+        "INFERENCE_PRECISION_HINT": "f16" if has_fp16 else "f32",
+        "NUM_STREAMS": str(job.streams),
+        "INFERENCE_NUM_THREADS": str(job.threads or 0),
+        # Pinned threads of two engines, or two processes, would land on the same cores.
+        "ENABLE_CPU_PINNING": "NO",
+    }
+
+
+def _compile(job: Job, settings: dict[str, str]) -> Any:
+    try:
+        return _core().compile_model(_core().read_model(job.onnx()), "CPU", settings)
+    except RuntimeError as error:
+        cause = str(error).strip().splitlines()[-1]
+        raise EdgenetError(f"OpenVINO cannot compile {job.graph.name}: {cause} Try --backend onnxruntime.") from error
+
+
+class OpenVinoSession:
+    def __init__(self, compiled: Any, streams: int) -> None:
+        self.hardware = cpu_name()
+        self._idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._open_requests = streams
+        for _ in range(streams):
+            self._idle.put(compiled.create_infer_request())
+
+    def run(self, images: Image) -> list[NDArray[Any]]:
+        request = self._idle.get()
+        try:
+            if request is None:
+                raise EdgenetError(CLOSED)
+            return list(request.infer([images], share_inputs=True).to_tuple())
+        finally:
+            self._idle.put(request)
+
+    def close(self) -> None:
+        requests, self._open_requests = self._open_requests, 0
+        for _ in range(requests):
+            self._idle.get()
+        self._idle.put(None)
+
+
+class OpenVinoBackend(CpuBackend):
+    name = target = "openvino"
+
+    def open(self, job: Job) -> OpenVinoSession:
+        settings = _settings(job)
+        if job.precision != "int8":  # Only the INT8 transformations are slow enough to be worth a copy on disk.
+            return OpenVinoSession(_compile(job, settings), job.streams)
+
+        def export() -> bytes:
+            stream = io.BytesIO()
+            _compile(job, settings).export_model(stream)
+            return stream.getvalue()
+
+        facts = {"version": _library().get_version(), "cpu": cpu_name()}
+        engine = EngineCache(job, self.name, facts, ".blob").get(export)
+        return OpenVinoSession(_core().import_model(io.BytesIO(engine), "CPU", settings), job.streams)
+
+    def layers(self, job: Job) -> list[Layer]:
+        compiled = _compile(job, _settings(job) | {"PERF_COUNT": "YES"})
+        request = compiled.create_infer_request()
+        times = defaultdict(list)
+        for _ in range(PROFILED_RUNS):
+            request.infer([np.zeros(job.input_shape, np.uint8)])
+            for counter in request.profiling_info:
+                times[counter.node_name].append(counter.real_time.total_seconds() * 1000)
+        layers = []
+        for operation in compiled.get_runtime_model().get_ordered_ops():
+            name, facts = operation.get_friendly_name(), operation.get_rt_info()
+            kind, precision = facts["layerType"].astype(str), facts["runtimePrecision"].astype(str)
+            if kind not in ("Const", "Input", "Output"):
+                time = median(times[name] or [0.0])
+                layers.append(Layer(name, KINDS.get(kind, "other"), PRECISIONS.get(precision, precision), time))
+        return layers

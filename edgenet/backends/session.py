@@ -1,0 +1,74 @@
+"""What every back end provides."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+from numpy.typing import NDArray
+
+from edgenet.bundle import Bundle, StoredGraph
+from edgenet.preprocess import Image
+
+LayerKind = Literal["convolution", "concat", "reformat", "pointwise", "pool", "other"]
+
+
+@dataclass(frozen=True)
+class Job:
+    """One graph of a bundle, and how to run it."""
+
+    bundle: Bundle
+    graph: StoredGraph
+    precision: str
+    device: str | None = None
+    threads: int | None = None
+    """CPU threads; the default is every core."""
+    streams: int = 1
+    """How many `run` calls may compute at the same time."""
+
+    def onnx(self) -> bytes:
+        return self.bundle.read(self.graph)
+
+    @property
+    def input_shape(self) -> tuple[int, int, int, int]:
+        """The largest input: batch, height, width, 3."""
+        return (self.bundle.manifest.batch, *self.bundle.manifest.model.preprocess.size, 3)
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A kernel of a built engine, as the vendor's library reports it."""
+
+    name: str
+    kind: LayerKind
+    precision: str
+    """The type that it reads: int8, fp16, fp32 or the vendor's own word."""
+    milliseconds: float | None = None
+
+
+class Session(Protocol):
+    hardware: str
+
+    def run(self, images: Image) -> list[NDArray[Any]]:
+        """Outputs for a uint8 NHWC batch, in the graph's order. Safe from any thread; the caller owns the arrays."""
+
+    def close(self) -> None:
+        """Release the engine. Closing twice is harmless; `run` afterwards raises EdgenetError."""
+
+
+class Backend(Protocol):
+    name: str
+    target: str
+    """Which of a bundle's INT8 graphs it takes."""
+
+    def why_not_installed(self) -> str | None:
+        """What is missing and how to install it, or None if engines can be built."""
+
+    def why_cannot_run(self) -> str | None:
+        """Why engines cannot run on this machine, or None if they can. Cheap, since choosing a default asks it."""
+
+    def require(self, precision: str, device: str | None) -> None:
+        """Raise EdgenetError unless the device exists and offers the precision."""
+
+    def open(self, job: Job) -> Session: ...
+
+    def layers(self, job: Job) -> list[Layer]:
+        """Build the engine and list its kernels, with their times where it can run."""

@@ -1,0 +1,80 @@
+"""Results go to stdout; progress and logs go to stderr."""
+
+import json
+import logging
+import os
+import shlex
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import click
+from rich import box
+from rich.console import Console
+from rich.progress import Progress
+from rich.table import Table
+
+from edgenet import progress
+
+# Without markup, brackets in users' labels and paths stay text.
+stdout = Console(markup=False, emoji=False, highlight=False)
+stderr = Console(markup=False, emoji=False, highlight=False, stderr=True, soft_wrap=True)
+
+
+def print_json(result: Any) -> None:
+    click.echo(json.dumps(result, default=os.fspath))
+
+
+def print_table(rows: Iterable[Sequence[object]], headers: Sequence[str] = ()) -> None:
+    table = Table(*headers, box=box.SIMPLE_HEAD if headers else None, show_header=bool(headers), show_edge=False)
+    for row in rows:
+        table.add_row(*("" if cell is None else str(cell) for cell in row))
+    for column in table.columns:
+        column.overflow = "fold"
+    # A pipe has no width to fit.
+    (stdout if stdout.is_terminal else Console(markup=False, emoji=False, highlight=False, width=1000)).print(table)
+
+
+def print_next(*words: object) -> None:
+    click.echo(f"\nNext: {shlex.join(['edgenet', *map(str, words)])}")
+
+
+class _LogLines(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        warning = record.levelno >= logging.WARNING
+        stderr.print(("Warning: " if warning else "") + record.getMessage(), style="yellow" if warning else None)
+
+
+@contextmanager
+def reporting() -> Iterator[None]:
+    """Show edgenet's log and progress bars, and no other library's warnings."""
+    bars = Progress(console=stderr, transient=True, redirect_stdout=False)
+
+    def display(items: Iterable[Any], description: str, total: int | None) -> Iterator[Any]:
+        if not stderr.is_terminal:
+            stderr.print(description)
+            yield from items
+            return
+        bars.start()
+        task = bars.add_task(description, total=total)
+        try:
+            yield from bars.track(items, total, task_id=task)
+        finally:
+            bars.remove_task(task)
+            if not bars.tasks:
+                bars.stop()
+
+    root, ours, lines, silence = logging.getLogger(), logging.getLogger("edgenet"), _LogLines(), logging.NullHandler()
+    root.addHandler(silence)
+    ours.addHandler(lines)
+    ours.setLevel(logging.INFO)
+    try:
+        with warnings.catch_warnings(), progress.shown_by(display):
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        if bars.live.is_started:
+            bars.stop()
+        ours.removeHandler(lines)
+        root.removeHandler(silence)

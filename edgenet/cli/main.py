@@ -1,0 +1,55 @@
+"""The command group, and the mapping of errors to exit codes."""
+
+import importlib
+import os
+import pkgutil
+from typing import Any
+
+import click
+
+import edgenet
+from edgenet.cli import commands
+from edgenet.cli.console import reporting
+from edgenet.errors import EdgenetError, UsageError
+
+BUILD_STACK = {"torch", "torchvision", "timm", "onnx", "onnx_ir", "onnxscript", "safetensors"}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [module.name for module in pkgutil.iter_modules(commands.__path__)]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        return importlib.import_module(f"{commands.__name__}.{cmd_name}").command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with reporting():
+                return super().invoke(ctx)
+        except UsageError as error:
+            raise click.UsageError(str(error)) from error
+        except BrokenPipeError:
+            raise  # click ends quietly when a reader such as `head` has had enough.
+        except (EdgenetError, OSError) as error:
+            raise click.ClickException(str(error)) from error
+        except ModuleNotFoundError as error:
+            if error.name not in BUILD_STACK:
+                raise
+            raise click.ClickException(
+                f"This command needs {error.name}, which a runtime-only install leaves out. "
+                "Run it on a desktop with the full install, and copy the bundle here."
+            ) from error
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(edgenet.__version__, prog_name="edgenet")
+def main() -> None:
+    """Take a CNN to the edge. Start with: edgenet build --arch cspdensenet --int8"""
+    # edgenet names what went wrong itself; these libraries' own chatter would bury that.
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")

@@ -1,0 +1,60 @@
+"""Options that several commands share."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+PATH = click.Path(path_type=Path)
+
+
+def combined(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def decorate(function: Any) -> Any:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return decorate
+
+
+def input_size(text: str) -> tuple[int, int]:
+    if not (match := re.fullmatch(r"\s*(\d+)(?:\s*[xX]\s*(\d+))?\s*", text)):
+        raise ValueError(f"expected a size such as 224 or 192x320 (height x width), got {text!r}")
+    return int(match[1]), int(match[2] or match[1])
+
+
+def three_numbers(text: str) -> tuple[float, ...]:
+    numbers = tuple(map(float, text.strip("()[] ").replace(",", " ").split()))
+    if len(numbers) not in (1, 3):
+        raise ValueError(f"expected one number or three, such as 0.485,0.456,0.406, got {text!r}")
+    return numbers * (3 // len(numbers))
+
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+bundle = click.argument("bundle", type=PATH)
+backend = combined(
+    click.option(
+        "--backend",
+        type=click.Choice(["tensorrt", "tensorrt-rtx", "openvino", "onnxruntime"]),
+        help="Default: the fastest that can run here.",
+    ),
+    click.option("--device", help="cpu, cuda:N or dla:N. Default: the back end's first."),
+)
+engine = combined(
+    backend,
+    click.option("--precision", type=click.Choice(["int8", "fp16", "fp32"]), help="Default: the bundle's own."),
+    click.option("--threads", type=click.IntRange(1, 1024), help="CPU threads. Default: every core."),
+)
+model = combined(
+    click.option("--arch", metavar="NAME|timm:NAME|FILE.cfg", help="The network; see `edgenet models`."),
+    click.option("--weights", metavar="FILE|HUB_ID|random", help="Default: the network's published weights."),
+    click.option("--imgsz", type=input_size, metavar="N|HxW", help="Input size. Default: the model's own."),
+    click.option("--labels", type=PATH, metavar="FILE", help="Class names, one per line."),
+    click.option("--mean", type=three_numbers, metavar="R,G,B", help="Subtracted from pixels scaled to 0..1."),
+    click.option("--std", type=three_numbers, metavar="R,G,B", help="What they are then divided by."),
+    click.option("--color", type=click.Choice(["rgb", "bgr"]), help="The channel order that the weights expect."),
+    click.option("--resize", type=click.Choice(["crop", "stretch", "letterbox"]), help="How frames are fitted."),
+    click.option("--crop-fraction", type=float, help="The share of a frame's shorter side that crop keeps."),
+)

@@ -1,0 +1,1 @@
+"""Listings and readers of images, videos and labelled sets."""

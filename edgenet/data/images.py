@@ -1,0 +1,76 @@
+"""The one image decoder, and listings of image files."""
+
+import logging
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+import cv2
+import numpy as np
+
+from edgenet.errors import EdgenetError
+from edgenet.preprocess import Image
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+IMAGE_SUFFIXES = frozenset(
+    {".avif", ".bmp", ".gif", ".heic", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+)  # fmt: skip
+
+
+class BrokenImageError(EdgenetError):
+    """A file that should be an image and cannot be decoded."""
+
+
+def read_image(path: Path) -> Image:
+    """Upright 8-bit BGR pixels, whatever the file's format, depth and EXIF orientation."""
+    try:
+        image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
+    except OSError as error:
+        raise BrokenImageError(f"Cannot read {path}: {error.strerror}.") from error
+    except cv2.error:
+        image = None
+    if image is None:
+        raise BrokenImageError(f"{path} is empty, cut short or not an image that OpenCV reads. Save it as JPEG or PNG.")
+    return np.asarray(image)
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") or name == "__MACOSX"
+
+
+def list_images(folder: Path) -> list[Path]:
+    """Image files at any depth, sorted. Hidden entries are left out, and a linked folder is entered once."""
+    found, entered = [], set()
+    for parent, subfolders, names in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(parent)) in entered:
+            subfolders.clear()
+            continue
+        entered.add(real)
+        subfolders[:] = sorted(name for name in subfolders if not is_hidden(name))
+        paths = (Path(parent, name) for name in names if not is_hidden(name))
+        found += [path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES]
+    return sorted(found)
+
+
+def map_images(work: Callable[[Image], T], paths: Iterable[Path], workers: int = 2) -> Iterator[T | None]:
+    """`work` on each image, in order and a few files ahead. A broken file is named in the log and gives None."""
+
+    def result(future: Future[T]) -> T | None:
+        try:
+            return future.result()
+        except BrokenImageError as error:
+            log.warning("%s", error)
+            return None
+
+    with ThreadPoolExecutor(workers) as pool:
+        pending: deque[Future[T]] = deque()
+        for path in paths:
+            pending.append(pool.submit(lambda path: work(read_image(path)), path))
+            if len(pending) > 2 * workers:
+                yield result(pending.popleft())
+        yield from map(result, pending)

@@ -1,0 +1,99 @@
+"""How a frame becomes a network input. Calibration, evaluation and cameras all use this one definition."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field
+
+Image = NDArray[np.uint8]
+"""Height x width x 3 in BGR order, as OpenCV gives it; or a batch of such."""
+
+MAX_INPUT_SIDE = 4096
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+
+Side = Annotated[int, Field(ge=1, le=MAX_INPUT_SIDE)]
+Deviation = Annotated[float, Field(gt=0)]
+
+
+class Record(BaseModel):
+    """Immutable data that is stored on disk and validated strictly when read back."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a frame lands in the network input: `input_xy = frame_xy * scale + offset`."""
+
+    scale: tuple[float, float]
+    offset: tuple[int, int]
+
+
+class Preprocess(Record):
+    """The host applies the geometry. Colour order and `(pixel / 255 - mean) / std` are part of the graph."""
+
+    size: tuple[Side, Side]
+    """Height and width."""
+    resize: Literal["crop", "stretch", "letterbox"] = "crop"
+    crop_fraction: Annotated[float, Field(ge=0.25, le=1)] = 1.0
+    """The share of the frame's shorter side that `crop` keeps."""
+    interpolation: Literal["linear", "cubic"] = "linear"
+    antialias: bool = True
+    """Average over source pixels when shrinking, as Pillow does and Darknet does not."""
+    pad_value: Annotated[int, Field(ge=0, le=255)] = 127
+    color: Literal["rgb", "bgr"] = "rgb"
+    mean: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    """In RGB order whatever `color` is, as is `std`."""
+    std: tuple[Deviation, Deviation, Deviation] = (1.0, 1.0, 1.0)
+
+    def placement(self, frame_height: int, frame_width: int) -> Placement:
+        height, width = self.size
+        if self.resize == "stretch":
+            return Placement((width / frame_width, height / frame_height), (0, 0))
+        if self.resize == "letterbox":
+            zoom = min(width / frame_width, height / frame_height)
+        else:
+            zoom = max(int(width / self.crop_fraction) / frame_width, int(height / self.crop_fraction) / frame_height)
+        new_width, new_height = max(1, round(frame_width * zoom)), max(1, round(frame_height * zoom))
+        offset = round((width - new_width) / 2), round((height - new_height) / 2)
+        return Placement((new_width / frame_width, new_height / frame_height), offset)
+
+    def __call__(self, frame: Image) -> Image:
+        height, width = self.size
+        placement = self.placement(*frame.shape[:2])
+        (scale_x, scale_y), (left, top) = placement.scale, placement.offset
+        new_height, new_width = round(frame.shape[0] * scale_y), round(frame.shape[1] * scale_x)
+        if self.resize != "crop":
+            resized = self._resized(frame, new_height, new_width)
+            if (new_height, new_width) == self.size:
+                return resized
+            canvas = np.full((height, width, 3), self.pad_value, np.uint8)
+            canvas[top : top + new_height, left : left + new_width] = resized
+            return canvas
+        if scale_x > 0.5 and new_height * new_width <= 4 * height * width:
+            return self._resized(frame, new_height, new_width)[-top : height - top, -left : width - left]
+        # Cropping first spares a large frame's margins, and is off by under a quarter of an input pixel.
+        x, y = min(round(-left / scale_x), frame.shape[1] - 1), min(round(-top / scale_y), frame.shape[0] - 1)
+        kept = frame[y : y + max(1, round(height / scale_y)), x : x + max(1, round(width / scale_x))]
+        return self._resized(kept, height, width)
+
+    def _resized(self, image: Image, height: int, width: int) -> Image:
+        if image.shape[:2] == (height, width):
+            return image
+        if self.antialias and (image.shape[0] > height or image.shape[1] > width):
+            return _shrunk(image, height, width)
+        method = cv2.INTER_CUBIC if self.interpolation == "cubic" else cv2.INTER_LINEAR
+        return np.asarray(cv2.resize(image, (width, height), interpolation=method))
+
+
+def _shrunk(image: Image, height: int, width: int) -> Image:
+    """Area averaging. OpenCV vectorises it only for exact halving, so most of the way is covered by halves."""
+    while image.shape[0] >= 2 * height and image.shape[1] >= 2 * width:
+        half_height, half_width = image.shape[0] // 2, image.shape[1] // 2
+        even = image[: 2 * half_height, : 2 * half_width]
+        image = np.asarray(cv2.resize(even, (half_width, half_height), interpolation=cv2.INTER_AREA))
+    return np.asarray(cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA))

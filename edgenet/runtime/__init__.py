@@ -1,0 +1,1 @@
+"""Running a bundle: the engine and its results."""

@@ -1,0 +1,129 @@
+"""A loaded bundle: frames in, results out."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgenet.backends import choose_backend
+from edgenet.backends.session import Backend, Job, Layer
+from edgenet.bundle import Bundle
+from edgenet.errors import EdgenetError
+from edgenet.preprocess import Image
+from edgenet.runtime.classification import Classification
+from edgenet.runtime.detections import Detections, select_detections
+from edgenet.runtime.known_answer import output_error
+
+Result = Classification | Detections | list[NDArray[Any]]
+DEFAULT_CONFIDENCE = 0.25
+DEFAULT_IOU = 0.45
+
+
+class Engine:
+    def __init__(self, backend: Backend, job: Job) -> None:
+        self.bundle, self.precision, self.backend = job.bundle, job.precision, backend.name
+        self.card = job.bundle.manifest.model
+        self._backend, self._job = backend, job
+        self._session = backend.open(job)
+        self.hardware = self._session.hardware
+        try:
+            self._check_known_answer()
+        except BaseException:
+            self.close()
+            raise
+
+    def __call__(
+        self, frames: Image | Sequence[Image], *, confidence: float = DEFAULT_CONFIDENCE, iou: float = DEFAULT_IOU
+    ) -> Any:
+        """The result for a uint8 BGR frame of any size, or a list of results for a list of frames."""
+        if self.bundle.manifest.timing_only:
+            raise EdgenetError(
+                f"{self.bundle.folder} has random weights and is for timing only (`edgenet bench`). "
+                "Build it with real --weights to predict."
+            )
+        if not isinstance(frames, Sequence):
+            return self([frames], confidence=confidence, iou=iou)[0]
+        results = []
+        for start in range(0, len(frames), self.bundle.manifest.batch):
+            batch = [_checked(frame) for frame in frames[start : start + self.bundle.manifest.batch]]
+            outputs = self.run(np.stack([self.card.preprocess(frame) for frame in batch]))
+            for row, frame in enumerate(batch):
+                results.append(self.interpret([output[row] for output in outputs], frame.shape[:2], confidence, iou))
+        return results
+
+    def run(self, images: Image) -> list[NDArray[Any]]:
+        """The graph's outputs for at most one batch of images that already have the input size."""
+        shape = self._job.input_shape
+        if images.dtype != np.uint8 or images.shape[1:] != shape[1:] or not 0 < len(images) <= shape[0]:
+            raise EdgenetError(f"Expected uint8 images of shape {shape} or fewer, got {images.dtype} {images.shape}.")
+        if len(images) == shape[0] or self.bundle.manifest.dynamic_batch:
+            return self._session.run(np.ascontiguousarray(images))
+        padded = np.zeros(shape, np.uint8)
+        padded[: len(images)] = images
+        return [output[: len(images)] for output in self._session.run(padded)]
+
+    def interpret(
+        self,
+        outputs: list[NDArray[Any]],
+        frame_size: tuple[int, int],
+        confidence: float = DEFAULT_CONFIDENCE,
+        iou: float = DEFAULT_IOU,
+    ) -> Result:
+        """The result that one image's outputs stand for."""
+        if self.card.task == "classify":
+            return Classification.from_logits(outputs[0], self.card.labels)
+        if self.card.task == "detect":
+            boxes, scores = outputs
+            return select_detections(boxes, scores, self.card.labels, self.card.preprocess, frame_size, confidence, iou)
+        return outputs
+
+    def layers(self) -> list[Layer]:
+        """The engine's kernels, each with the precision that it really computes in."""
+        return self._backend.layers(self._job)
+
+    def close(self) -> None:
+        self._session.close()
+
+    def __enter__(self) -> "Engine":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _check_known_answer(self) -> None:
+        image, expected = self.bundle.known_answer()
+        error = output_error(self.run(image), expected)
+        if error > self._job.graph.tolerance and not self.bundle.manifest.timing_only:
+            raise EdgenetError(
+                f"The {self.precision} engine on {self.backend} gets the bundle's known answer wrong (error {error:.3g}, "
+                f"allowed {self._job.graph.tolerance:.3g}), so it cannot be trusted. Try another back end or precision."
+            )
+
+
+def _checked(frame: Image) -> Image:
+    if not isinstance(frame, np.ndarray) or frame.dtype != np.uint8 or frame.shape[2:] != (3,) or not frame.size:
+        got = f"{frame.dtype} {frame.shape}" if isinstance(frame, np.ndarray) else type(frame).__name__
+        raise EdgenetError(f"Expected a uint8 BGR array of height x width x 3, as OpenCV gives it, got {got}.")
+    return frame
+
+
+def load(
+    bundle: str | os.PathLike[str] | Bundle,
+    backend: str | None = None,
+    precision: str | None = None,
+    *,
+    device: str | None = None,
+    threads: int | None = None,
+    streams: int = 1,
+) -> Engine:
+    """Open a bundle on the fastest back end that can run here, building its engine if none is cached."""
+    opened = bundle if isinstance(bundle, Bundle) else Bundle.open(bundle)
+    chosen = choose_backend(backend)
+    if reason := chosen.why_cannot_run():
+        raise EdgenetError(f"The {chosen.name} back end cannot run here: {reason}")
+    precision = precision or opened.manifest.precision
+    graph = opened.graph(precision, chosen.target)
+    chosen.require(precision, device)
+    return Engine(chosen, Job(opened, graph, precision, device, threads, streams))
