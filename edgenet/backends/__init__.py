@@ -3,11 +3,18 @@
 from edgenet.backends.onnxruntime import OnnxRuntimeBackend
 from edgenet.backends.openvino import OpenVinoBackend
 from edgenet.backends.session import Backend
+from edgenet.backends.tensorrt.backend import TensorRtBackend
 from edgenet.errors import EdgenetError, UsageError
 
 BACKENDS: dict[str, Backend] = {
     backend.name: backend
-    for backend in (OpenVinoBackend(), OnnxRuntimeBackend())  # Fastest first.
+    # Fastest first.
+    for backend in (
+        TensorRtBackend("tensorrt"),
+        TensorRtBackend("tensorrt-rtx"),
+        OpenVinoBackend(),
+        OnnxRuntimeBackend(),
+    )
 }
 
 

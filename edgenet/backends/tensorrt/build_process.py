@@ -1,0 +1,101 @@
+"""Builds a plan in a child process, which holds no torch and whose death by lack of memory can be explained.
+
+Everything travels through pipes, so a build that is killed leaves no file behind.
+"""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any
+
+from edgenet import progress
+from edgenet.backends.tensorrt.builder import Built, Order, build
+from edgenet.errors import EdgenetError
+
+# The child takes this process's import path before it imports anything, so the current folder supplies no code.
+CHILD = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
+MEMORY_ADVICE = (
+    "The TensorRT build was killed, most likely because memory ran out. Close other programs (on a Jetson, the "
+    "desktop too), raise a container's memory limit, or build the bundle with a smaller --batch or --imgsz."
+)
+
+
+def build_in_child(order: Order) -> Built:
+    command = [sys.executable, "-c", CHILD, *map(str, sys.path)]
+    with (
+        tempfile.TemporaryFile() as output,
+        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=output, bufsize=0) as child,
+    ):
+        try:
+            outcome = _converse(child, order)
+            status = 0 if outcome else child.wait()
+        finally:
+            child.kill()
+        if isinstance(outcome, Built):
+            return outcome
+        output.seek(0)
+        raise outcome or _explain_death(status, output.read().decode(errors="replace"))
+
+
+def _converse(child: Any, order: Order) -> Built | EdgenetError | None:
+    outcome = None
+
+    def percents() -> Iterator[int]:
+        nonlocal outcome
+        done = 0
+        with suppress(EOFError, pickle.UnpicklingError), _buffered(child.stdout, "rb") as answers:
+            while isinstance(message := pickle.load(answers), int):
+                yield from range(done, message)
+                done = max(done, message)
+            outcome = message
+
+    with suppress(OSError), _buffered(child.stdin, "wb") as orders:
+        pickle.dump(order, orders)
+    for _ in progress.track(percents(), f"Building the {order.precision.upper()} TensorRT plan", 100):
+        pass
+    return outcome
+
+
+def _buffered(pipe: IO[bytes], mode: str) -> IO[bytes]:
+    return os.fdopen(pipe.fileno(), mode, closefd=False)
+
+
+def _explain_death(status: int, output: str) -> EdgenetError:
+    if status == -9 or "MemoryError" in output or "bad_alloc" in output:
+        return EdgenetError(MEMORY_ADVICE)
+    cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+    last_words = " ".join(output.strip().splitlines()[-3:])
+    return EdgenetError(f"The TensorRT build crashed ({cause}). {last_words} Run `edgenet doctor --selftest`.")
+
+
+def serve() -> None:
+    """The child: read one order, report percentages, then answer with a plan or an error."""
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # Whatever a library prints stays out of the answers.
+    with suppress(OSError):  # If memory runs out, Linux is to kill the build rather than the application.
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    order = pickle.load(sys.stdin.buffer)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    sending = threading.Lock()
+
+    def send(message: object) -> None:
+        with sending:
+            pickle.dump(message, answers)
+            answers.flush()
+
+    try:
+        send(build(order, lambda done, steps: send(100 * done // max(steps, 1))))
+    except EdgenetError as error:
+        send(error)
+
+
+def _exit_with_parent() -> None:
+    os.read(0, 1)
+    os._exit(1)
