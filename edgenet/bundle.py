@@ -116,7 +116,9 @@ class Bundle:
             return cls(folder, Manifest.model_validate(fields))
         except (ValueError, RecursionError) as error:
             problem = list_problems(error) if isinstance(error, ValidationError) else str(error)
-            raise EdgenetError(f"{path} is not a valid manifest ({problem}). Copy or build the bundle again.") from error
+            raise EdgenetError(
+                f"{path} is not a valid manifest ({problem}). Copy or build the bundle again."
+            ) from error
 
     def graph(self, precision: str, target: str) -> StoredGraph:
         if found := self.manifest.graphs.get(graph_key(precision, target)):

@@ -81,6 +81,11 @@ class Preprocess(Record):
         kept = frame[y : y + max(1, round(height / scale_y)), x : x + max(1, round(width / scale_x))]
         return self._resized(kept, height, width)
 
+    def normalised(self, images: Image) -> NDArray[np.float32]:
+        """A uint8 NHWC batch as the float NCHW tensor that the network was trained on."""
+        rgb = (images[..., ::-1] / np.float32(255) - np.float32(self.mean)) / np.float32(self.std)
+        return np.ascontiguousarray((rgb if self.color == "rgb" else rgb[..., ::-1]).transpose(0, 3, 1, 2))
+
     def _resized(self, image: Image, height: int, width: int) -> Image:
         if image.shape[:2] == (height, width):
             return image

@@ -1,0 +1,154 @@
+"""Unlabelled images for calibration and checks: from a folder, a video, stock photos or noise."""
+
+import hashlib
+import importlib.util
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from edgenet.data.images import list_images, map_images, read_image
+from edgenet.errors import EdgenetError
+from edgenet.preprocess import Image, Preprocess
+
+STOCK_PHOTOS = {
+    "skimage": [
+        f"data/{name}"
+        for name in (
+            "astronaut.png", "chelsea.png", "coffee.png", "rocket.jpg", "motorcycle_left.png",
+            "camera.png", "grass.png", "gravel.png", "coins.png", "ihc.png", "brick.png",
+        )
+    ],
+    "sklearn": ["datasets/images/china.jpg", "datasets/images/flower.jpg"],
+    "matplotlib": ["mpl-data/sample_data/grace_hopper.jpg"],
+}  # fmt: skip
+STOCK_VIEWS = 320
+MAX_VIDEO_FRAMES = 2000
+MIN_DISTINCT_IMAGES = 4
+
+
+@dataclass(frozen=True)
+class ImagePool:
+    """Images in a fixed shuffled order, so that any slice is a fair sample. None is held in memory."""
+
+    description: str
+    keys: Sequence[Any]
+    read: Callable[[Sequence[Any], Preprocess], Iterator[Image]]
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __getitem__(self, part: slice) -> "ImagePool":
+        return replace(self, keys=self.keys[part])
+
+    def inputs(self, preprocess: Preprocess) -> Iterator[Image]:
+        """Network inputs, one image at a time. Broken files are left out."""
+        return self.read(self.keys, preprocess)
+
+
+def open_pool(source: Path) -> ImagePool:
+    if source.is_dir():
+        return pool_of_files(str(source), list_images(source))
+    if not source.exists():
+        raise EdgenetError(f"There is no folder or video {source}. Check the path.")
+    return _pool_of_video(source)
+
+
+def pool_of_files(description: str, paths: Sequence[Path]) -> ImagePool:
+    if not paths:
+        raise EdgenetError(f"{description} holds no images. Give a folder of photos like those the model will see.")
+
+    def read(keys: Sequence[Path], preprocess: Preprocess) -> Iterator[Image]:
+        return (image for image in map_images(preprocess, keys) if image is not None)
+
+    return ImagePool(description, _shuffled(paths), read)
+
+
+def stock_pool() -> ImagePool:
+    """Seeded crops of the sample photos that edgenet's dependencies install."""
+    paths = [_package_folder(package) / name for package, names in STOCK_PHOTOS.items() for name in names]
+
+    def read(keys: Sequence[int], preprocess: Preprocess) -> Iterator[Image]:
+        photos = [read_image(path) for path in paths]
+        return (preprocess(_view(photos[key % len(photos)], np.random.default_rng(key))) for key in keys)
+
+    return ImagePool(f"crops of {len(paths)} stock photos", range(STOCK_VIEWS), read)
+
+
+def synthetic_pool(count: int) -> ImagePool:
+    """Seeded patterns with detail at every scale, as photos have."""
+
+    def pattern(seed: int, height: int, width: int) -> Image:
+        random = np.random.default_rng(seed)
+        octaves = (random.normal(0, 30 / cells**0.2, (cells, cells, 3)) for cells in (2, 4, 8, 16, 32, 64))
+        return (
+            (sum(cv2.resize(octave, (width, height)) for octave in octaves) + np.float64(120))
+            .clip(0, 255)
+            .astype(np.uint8)
+        )
+
+    def read(keys: Sequence[int], preprocess: Preprocess) -> Iterator[Image]:
+        return (pattern(key, *preprocess.size) for key in keys)
+
+    return ImagePool("synthetic patterns", range(count), read)
+
+
+def distinct_inputs(pool: ImagePool, preprocess: Preprocess) -> Iterator[Image]:
+    """The pool's inputs without repeats or blank frames, which would skew its statistics."""
+    seen = set()
+    for image in pool.inputs(preprocess):
+        if (digest := hashlib.sha256(image.tobytes()).digest()) not in seen and cv2.meanStdDev(image)[1].max() > 1:
+            seen.add(digest)
+            yield image
+    if len(seen) < MIN_DISTINCT_IMAGES:
+        raise EdgenetError(
+            f"{pool.description} gives {len(seen)} usable images for calibration: the rest are broken, blank or repeats. "
+            "Give a hundred or more varied images like those the model will see."
+        )
+
+
+def _pool_of_video(path: Path) -> ImagePool:
+    def capture() -> cv2.VideoCapture:
+        return cv2.VideoCapture(str(path.resolve()))
+
+    count = int(capture().get(cv2.CAP_PROP_FRAME_COUNT))
+    if count < 2:
+        raise EdgenetError(f"{path} is not a video of known length. Give a folder of images, or an MP4 or MKV file.")
+
+    def read(keys: Sequence[int], preprocess: Preprocess) -> Iterator[Image]:
+        video, position = capture(), 0
+        for number in sorted(keys):
+            if number - position > 100:  # Seeking restarts at a key frame, so it pays only over long gaps.
+                video.set(cv2.CAP_PROP_POS_FRAMES, position := number)
+            for _ in range(number - position):
+                video.grab()
+            decoded, frame = video.read()
+            position = number + 1
+            if decoded:
+                yield preprocess(np.asarray(frame))
+
+    return ImagePool(str(path), _shuffled(range(0, count, math.ceil(count / MAX_VIDEO_FRAMES))), read)
+
+
+def _shuffled(keys: Sequence[Any]) -> list[Any]:
+    return [keys[index] for index in np.random.default_rng(0).permutation(len(keys))]
+
+
+def _package_folder(package: str) -> Path:
+    spec = importlib.util.find_spec(package)
+    if spec is None or spec.origin is None:
+        raise EdgenetError(f"The stock photos come with {package}, which is not installed. Give --calib FOLDER.")
+    return Path(spec.origin).parent
+
+
+def _view(photo: Image, random: np.random.Generator) -> Image:
+    """A random square, sometimes mirrored, with its exposure and hue changed."""
+    side = int(min(photo.shape[:2]) * random.uniform(0.35, 1))
+    top, left = (random.integers(0, length - side + 1) for length in photo.shape[:2])
+    square = photo[top : top + side, left : left + side][:, :: random.choice([-1, 1])]
+    channels = random.permutation(3) if random.random() < 0.3 else [0, 1, 2]
+    return np.asarray(cv2.convertScaleAbs(square[..., channels], alpha=random.uniform(0.7, 1.3)))

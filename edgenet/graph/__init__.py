@@ -1,0 +1,1 @@
+"""Exact rewrites and analyses of ONNX graphs."""

@@ -1,0 +1,127 @@
+"""CSPDenseNet weights from a trained DenseNet.
+
+A fusion-first CSP stage is a dense block whose layers do not read the bypassed channels. So the channels that matter
+least to the layers are moved to the bypass, and the 1x1 convolutions are refitted to the parent's outputs.
+"""
+
+import hashlib
+import logging
+from collections.abc import Iterable
+
+import numpy as np
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+
+import edgenet
+from edgenet.data.sampling import ImagePool, distinct_inputs, stock_pool
+from edgenet.files import cache_folder, replacing
+from edgenet.importers.refit import refit_convolutions
+from edgenet.importers.source import Network
+from edgenet.models.architecture import Architecture
+from edgenet.models.densenet import DenseBlock, DenseLayer, DenseNet
+from edgenet.progress import track
+
+log = logging.getLogger(__name__)
+
+MAX_IMAGES = 320
+BATCH = 32
+
+
+def converted_network(parent: Network, architecture: Architecture, images: ImagePool | None) -> Network:
+    images = (images or stock_pool())[:MAX_IMAGES]
+    preprocess = parent.card.preprocess
+    inputs = np.stack(list(distinct_inputs(images, preprocess)))
+    module = architecture.create(len(parent.card.labels)).eval()
+    assert isinstance(parent.module, DenseNet) and isinstance(module, DenseNet)
+
+    key = hashlib.sha256(f"{edgenet.__version__} {module.spec} {preprocess!r}".encode() + inputs.tobytes())
+    for tensor in parent.module.state_dict().values():
+        key.update(tensor.numpy().tobytes())
+    cached = cache_folder() / "converted" / f"{key.hexdigest()[:24]}.safetensors"
+    try:
+        module.load_state_dict(load_file(cached))
+    except (OSError, SafetensorError):
+        starts = track(range(0, len(inputs), BATCH), "Converting DenseNet to CSP")
+        convert(
+            parent.module, module, (torch.from_numpy(preprocess.normalised(inputs[at : at + BATCH])) for at in starts)
+        )
+        try:
+            with replacing(cached) as partial:
+                save_file({name: tensor.contiguous() for name, tensor in module.state_dict().items()}, partial)
+        except OSError as error:
+            log.warning("The converted weights could not be cached in %s: %s.", cached.parent, error.strerror)
+    weights = f"converted from {parent.card.weights} on {len(inputs)} images ({images.description}); not the paper's"
+    return Network(module, parent.card.model_copy(update={"origin": "converted", "weights": weights}))
+
+
+@torch.no_grad()
+def convert(parent: DenseNet, child: DenseNet, batches: Iterable[Tensor]) -> None:
+    """Fill `child` from `parent`, whose channels are reordered in the process; its function does not change."""
+    reorder_channels(parent, rank_channels(parent))
+    inherit(parent, child)
+    pointwise = [name for name, layer in child.named_modules() if getattr(layer, "kernel_size", None) == (1, 1)]
+    refit_convolutions(child, parent, pointwise, batches)
+
+
+def rank_channels(network: DenseNet) -> list[Tensor]:
+    """For each stage, its input channels from weakest to strongest, by the variance that they send into its layers."""
+    orders = []
+    for block, producers in _stages(network):
+        channels = len(producers[0].weight)
+        shares = torch.zeros(channels)
+        for layer in block.children():
+            assert isinstance(layer, DenseLayer)
+            gain = layer.norm2.weight.square() / (layer.norm2.running_var + layer.norm2.eps)
+            sent = _variance_after_relu(layer.norm1) * (gain @ layer.conv1.weight.flatten(1).square())
+            shares += (sent / sent.sum())[:channels]
+        orders.append(shares.argsort(stable=True))
+    return orders
+
+
+@torch.no_grad()
+def reorder_channels(network: DenseNet, orders: list[Tensor]) -> None:
+    stages = list(network.features)
+    for (block, producers), order in zip(_stages(network), orders, strict=True):
+        following = stages[stages.index(block) + 1]
+        readers = [(layer.norm1, layer.conv1) for layer in block.children()]
+        is_last = isinstance(following, nn.BatchNorm2d)
+        readers.append((following, network.classifier) if is_last else (following.norm, following.conv))
+        for module in [*producers, *(norm for norm, _ in readers)]:
+            for tensor in module.state_dict().values():
+                if tensor.ndim:
+                    tensor[: len(order)] = tensor[order]
+        for _, reader in readers:
+            reader.weight[:, : len(order)] = reader.weight[:, order]
+
+
+def inherit(parent: DenseNet, child: DenseNet) -> None:
+    """Copy every tensor, less the leading channels that the child's layers do not read."""
+    wanted = child.state_dict()
+    child.load_state_dict(
+        {
+            name: tensor[
+                tuple(slice(have - keep, None) for have, keep in zip(tensor.shape, wanted[name].shape, strict=True))
+            ]
+            for name, tensor in parent.state_dict().items()
+        }
+    )
+
+
+def _stages(network: DenseNet) -> list[tuple[DenseBlock, list[nn.Module]]]:
+    """Each dense block, with the modules whose output channels are its input channels."""
+    stages, producers = [], []
+    for module in network.features:
+        if isinstance(module, DenseBlock):
+            stages.append((module, producers))
+            producers = []
+        elif isinstance(layer := getattr(module, "conv", module), nn.Conv2d | nn.BatchNorm2d):
+            producers.append(layer)
+    return stages
+
+
+def _variance_after_relu(norm: nn.BatchNorm2d) -> Tensor:
+    """Taking the batch norm's output to be Gaussian."""
+    quantiles = torch.special.ndtri(torch.linspace(0.001, 0.999, 500))
+    return (norm.bias[:, None] + norm.weight[:, None] * quantiles).relu().var(1)

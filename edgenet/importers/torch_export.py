@@ -1,0 +1,48 @@
+"""From a PyTorch network to ONNX."""
+
+import io
+import warnings
+
+import numpy as np
+import onnx
+import torch
+from numpy.typing import NDArray
+
+from edgenet.errors import EdgenetError
+from edgenet.graph.edit import OPSET
+from edgenet.importers.source import Network
+
+OUTPUT_NAMES = {"classify": ["logits"], "detect": ["boxes", "scores"], "raw": None}
+
+
+def torch_outputs(network: Network, batch: NDArray[np.float32]) -> list[NDArray[np.float32]]:
+    try:
+        with torch.no_grad():
+            outputs = network.module.eval()(torch.from_numpy(batch))
+    except RuntimeError as error:
+        raise EdgenetError(
+            f"{network.card.arch} cannot take an input of {batch.shape[2]}x{batch.shape[3]}: {error}. Try another --imgsz."
+        ) from error
+    return [output.numpy() for output in torch.utils._pytree.tree_leaves(outputs)]
+
+
+def export_onnx(network: Network) -> onnx.ModelProto:
+    """A float NCHW graph for a batch of one."""
+    buffer = io.BytesIO()
+    example = torch.zeros(1, 3, *network.card.preprocess.size)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            # The tracing exporter writes opset 17 directly, in a tenth of torch.export's time.
+            torch.onnx.export(
+                network.module.eval(),
+                (example,),
+                buffer,  # type: ignore[arg-type]
+                dynamo=False,
+                opset_version=OPSET,
+                output_names=OUTPUT_NAMES[network.card.task],
+                do_constant_folding=False,
+            )
+    except RuntimeError as error:
+        raise EdgenetError(f"{network.card.arch} cannot be exported to ONNX: {str(error).splitlines()[0]}") from error
+    return onnx.load_from_string(buffer.getvalue())

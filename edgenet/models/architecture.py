@@ -1,0 +1,26 @@
+"""A row of the zoo."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from torch import nn
+
+from edgenet.card import Task
+from edgenet.preprocess import IMAGENET_MEAN, IMAGENET_STD, Preprocess
+
+IMAGENET = Preprocess(size=(224, 224), crop_fraction=0.875, interpolation="cubic", mean=IMAGENET_MEAN, std=IMAGENET_STD)
+CIFAR = Preprocess(size=(32, 32), resize="stretch", mean=(0.4914, 0.4822, 0.4465), std=(0.247, 0.2435, 0.2616))
+
+
+@dataclass(frozen=True)
+class Architecture:
+    name: str
+    create: Callable[[int], nn.Module]
+    """An untrained network for that many classes."""
+    preprocess: Preprocess = IMAGENET
+    classes: int = 1000
+    task: Task = "classify"
+    hub_id: str | None = None
+    """Published ImageNet weights: its own, or those of `parent`."""
+    parent: str | None = None
+    """The DenseNet whose weights convert to this network's."""
