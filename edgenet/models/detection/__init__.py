@@ -1,0 +1,1 @@
+"""Detectors: a backbone, a neck that fuses its levels, and YOLO outputs."""
