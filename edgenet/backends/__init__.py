@@ -18,15 +18,17 @@ BACKENDS: dict[str, Backend] = {
 }
 
 
-def choose_backend(name: str | None) -> Backend:
-    """The named back end if it is installed, or else the fastest that can run here."""
+def choose_backend(name: str | None, device: str | None = None) -> Backend:
+    """The named back end if it is installed, or else the fastest that can run here on that kind of device."""
     if name is None:
         reasons = []
         for backend in BACKENDS.values():
+            if device is not None and (device == "cpu") == isinstance(backend, TensorRtBackend):
+                continue
             if (reason := backend.why_cannot_run()) is None:
                 return backend
             reasons.append(f"  {backend.name}: {reason}")
-        raise EdgenetError("\n".join(["No back end can run here.", *reasons]))
+        raise EdgenetError("\n".join([f"No back end can run {f'on {device}' if device else 'here'}.", *reasons]))
     if name not in BACKENDS:
         raise UsageError(f"There is no back end {name!r}. Choose from {', '.join(BACKENDS)}.")
     if reason := BACKENDS[name].why_not_installed():

@@ -1,11 +1,18 @@
-"""The TensorRT back ends."""
+"""The `tensorrt` and `tensorrt-rtx` back ends. Without an NVIDIA driver, asking whether they run imports nothing."""
 
 import importlib.util
+import platform
+from contextlib import closing
+from typing import TYPE_CHECKING
 
-from edgenet.backends.engine_cache import EngineCache
-from edgenet.backends.session import Job, Layer, Session
+from edgenet.backends.cuda.gpu import Device, cuda_version, open_gpu
+from edgenet.backends.session import Job, Layer
+from edgenet.backends.tensorrt.layers import layers_in_log
 from edgenet.backends.tensorrt.library import load_library
 from edgenet.errors import EdgenetError
+
+if TYPE_CHECKING:
+    from edgenet.backends.tensorrt.session import TensorRtSession
 
 
 class TensorRtBackend:
@@ -18,29 +25,61 @@ class TensorRtBackend:
     def why_not_installed(self) -> str | None:
         if importlib.util.find_spec(self._module):
             return None
-        return f"it is not installed. Run `pip install {self.name}`."
+        if "tegra" not in platform.release():
+            build = f"-cu{version[0]}" if (version := cuda_version()) and version[0] in (12, 13) else ""
+            return f"it is not installed. Run `pip install {self.name}{build}`."
+        if self.name == "tensorrt-rtx":
+            return "it does not exist for Jetson."
+        return (
+            "Python does not find JetPack's TensorRT. Run `sudo apt install nvidia-jetpack`, and create the virtual "
+            "environment with `python3 -m venv --system-site-packages`."
+        )
 
     def why_cannot_run(self) -> str | None:
-        return "there is no NVIDIA driver."
+        if reason := self.why_not_installed():
+            return reason
+        try:
+            first = open_gpu(0)
+            gpus = [open_gpu(index).facts for index in range(first.driver.device_count())]
+            if not any(load_library(self._module).supports(gpu.capability) for gpu in gpus):
+                return f"it does not support the {first.facts.name}. Use --backend tensorrt."
+        except EdgenetError as error:
+            return str(error)
+        return None
 
     def require(self, precision: str, device: str | None) -> None:
-        if device is not None:
-            raise EdgenetError(f"There is no {device}: {self.why_cannot_run()}")
+        place = Device.parse(device)
+        if reason := self.why_cannot_run():
+            if device is None and self._builds_without_gpu():
+                return
+            raise EdgenetError(f"The {self.name} back end cannot run here: {reason}")
+        gpu = open_gpu(place.gpu)
+        if precision == "int8" and not gpu.facts.has_int8:
+            raise EdgenetError(f"The {gpu.facts.name} has no INT8 instructions, so INT8 would run in float. Use FP16.")
+        if place.dla is not None:
+            if precision == "fp32":
+                raise EdgenetError("The DLA computes only in INT8 and FP16. Choose one of those, or --device cuda:0.")
+            library = load_library(self._module)
+            with gpu.current():
+                cores = library.trt.Runtime(library.logger).num_DLA_cores
+            if place.dla >= cores:
+                raise EdgenetError(
+                    f"There is no dla:{place.dla}: TensorRT {library.version} finds {cores} DLA core(s) on the "
+                    f"{gpu.facts.name}. Use --device cuda:0."
+                )
 
-    def open(self, job: Job) -> Session:
-        raise EdgenetError(f"The {self.name} back end cannot run here: {self.why_cannot_run()}")
+    def open(self, job: Job) -> "TensorRtSession":
+        from edgenet.backends.tensorrt.session import TensorRtSession
+
+        return TensorRtSession(job, self._module)
 
     def layers(self, job: Job) -> list[Layer]:
-        from edgenet.backends.tensorrt.build_process import build_in_child
-        from edgenet.backends.tensorrt.builder import Order
-        from edgenet.backends.tensorrt.layers import layers_in_log
+        from edgenet.backends.tensorrt.plans import Plans
 
-        facts = {"version": load_library(self._module).version}
+        if self.why_cannot_run() and self._builds_without_gpu():
+            return layers_in_log(Plans(job, self._module, None).layer_listing())
+        with closing(self.open(job)) as session:
+            return session.layers()
 
-        def build() -> bytes:
-            dynamic = job.bundle.manifest.dynamic_batch
-            built = build_in_child(Order(self._module, job.onnx(), job.precision, job.input_shape, dynamic))
-            EngineCache(job, self.name, facts, ".plan").get(lambda: built.plan)
-            return built.layer_listing.encode()
-
-        return layers_in_log(EngineCache(job, self.name, facts | {"part": "layers"}, ".txt").get(build).decode())
+    def _builds_without_gpu(self) -> bool:
+        return self.why_not_installed() is None and load_library(self._module).compiles_on_load

@@ -1,11 +1,17 @@
 """ONNX in, plan out. This runs in the process that `build_process` starts."""
 
+import json
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
+from edgenet.backends.cuda.gpu import Device, open_gpu
+from edgenet.backends.tensorrt.implicit_int8 import strip_quantization
 from edgenet.backends.tensorrt.library import Library, load_library
 from edgenet.errors import EdgenetError
+
+MIN_WORKSPACE = 64 << 20
 
 
 @dataclass(frozen=True)
@@ -15,34 +21,86 @@ class Order:
     precision: str
     input_shape: tuple[int, int, int, int]
     dynamic_batch: bool
+    device: Device | None
+    """None builds for any GPU, which only TensorRT-RTX can do."""
+    timing_cache: bytes = b""
 
 
 @dataclass(frozen=True)
 class Built:
     plan: bytes
     layer_listing: str
+    timing_cache: bytes
 
 
 def build(order: Order, report_progress: Callable[[int, int], None]) -> Built:
-    library = load_library(order.module)
-    trt = library.trt
+    with open_gpu(order.device.gpu).current() if order.device else nullcontext():
+        return _build(load_library(order.module), order, report_progress)
+
+
+def _build(library: Library, order: Order, report_progress: Callable[[int, int], None]) -> Built:
+    trt, dla = library.trt, order.device.dla if order.device else None
+    flags = library.precision_flags(order.precision, dla is not None)
+    # Weakly typed versions keep layers with Q/DQ off the DLA.
+    implicit = strip_quantization(order.onnx) if dla is not None and flags and "INT8" in flags else None
     with library.checking("build the plan") as check:
         builder = trt.Builder(library.logger)
-        flags = library.precision_flags(order.precision, dla=False)
         network = check(library.create_network(builder, strongly_typed=flags is None))
-        parser = trt.OnnxParser(network, library.logger)
-        _parse(library, parser, order.onnx)
+        parser = library.create_parser(network, dla is not None)  # It owns the weights until the build ends.
+        if not parser.parse(implicit.onnx if implicit else order.onnx):
+            problems = " ".join(str(parser.get_error(index)) for index in range(min(parser.num_errors, 3)))
+            raise EdgenetError(f"TensorRT {library.version} cannot read the graph: {problems}")
+        # A plan may list its outputs in any order, so its name records the graph's.
+        network.name = json.dumps([network.get_output(index).name for index in range(network.num_outputs)])
+        layers = [network.get_layer(index) for index in range(network.num_layers)]
+
         config = builder.create_builder_config()
         config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED
+        for flag in flags or ():
+            config.set_flag(getattr(trt.BuilderFlag, flag))
+        if order.precision == "fp32":  # TF32 keeps no more digits than FP16 does.
+            config.clear_flag(trt.BuilderFlag.TF32)
         if order.dynamic_batch:
             profile = builder.create_optimization_profile()
             profile.set_shape(network.get_input(0).name, (1, *order.input_shape[1:]), *[order.input_shape] * 2)
             config.add_optimization_profile(profile)
+            library.share_profile_between_contexts(config)
+        if order.device:
+            # The other half is for the weights, the builder's own buffers and, on a Jetson, everything else.
+            workspace = max(open_gpu(order.device.gpu).free_memory() // 2, MIN_WORKSPACE)
+            config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, workspace)
+            library.target_this_gpu(config)
+        if implicit:
+            _set_ranges(layers, implicit.scales)
+        if dla is not None:
+            _use_dla(trt, config, dla, layers)
+        timings = None if library.compiles_on_load else _attach_timing_cache(config, order.timing_cache)
         _monitor = library.watch_progress(config, report_progress)
-        return Built(bytes(check(builder.build_serialized_network(network, config))), library.layer_listing)
+
+        plan = bytes(check(builder.build_serialized_network(network, config)))
+        return Built(plan, library.layer_listing, bytes(config.get_timing_cache().serialize()) if timings else b"")
 
 
-def _parse(library: Library, parser: Any, onnx: bytes) -> None:
-    if not parser.parse(onnx):
-        problems = " ".join(str(parser.get_error(index)) for index in range(min(parser.num_errors, 3)))
-        raise EdgenetError(f"TensorRT {library.version} cannot read the graph: {problems}")
+def _set_ranges(layers: list[Any], scales: dict[str, float]) -> None:
+    for tensor in (layer.get_output(index) for layer in layers for index in range(layer.num_outputs)):
+        if scale := scales.get(tensor.name):
+            tensor.set_dynamic_range(-127 * scale, 127 * scale)
+
+
+def _use_dla(trt: Any, config: Any, core: int, layers: list[Any]) -> None:
+    config.default_device_type = trt.DeviceType.DLA
+    config.DLA_core = core
+    config.set_flag(trt.BuilderFlag.GPU_FALLBACK)
+    if not any(layer.type == trt.LayerType.CONVOLUTION and config.can_run_on_DLA(layer) for layer in layers):
+        raise EdgenetError(
+            "The DLA can run none of this graph's convolutions. Try --precision fp16 or --device cuda:0."
+        )
+
+
+def _attach_timing_cache(config: Any, stored: bytes) -> Any:
+    """The result must outlive the build. Timings that TensorRT rejects are measured again."""
+    for content in (stored, b""):
+        cache = config.create_timing_cache(content)
+        if cache is not None and config.set_timing_cache(cache, False):
+            return cache
+    return None

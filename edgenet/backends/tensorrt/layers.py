@@ -1,34 +1,57 @@
-"""A plan's layers, from TensorRT-RTX's build log."""
+"""A plan's layers, from the engine inspector or, where no GPU can load the plan, from TensorRT-RTX's build log."""
 
+import json
 import re
+from collections.abc import Mapping
+from typing import Any
 
 from edgenet.backends.session import Layer, LayerKind
 
+# By a word in the layer's type, such as CaskConvolution, CaskConvActPool or PointWiseV2.
 KINDS: dict[str, LayerKind] = {
-    **dict.fromkeys(("convolution", "correlation", "caskconv"), "convolution"),
+    **dict.fromkeys(("conv", "correlation"), "convolution"),
     "pool": "pool",
     "concat": "concat",
     **dict.fromkeys(("reformat", "shuffle", "cast"), "reformat"),
     **dict.fromkeys(("pointwise", "elementwise", "scale", "activation", "kgen"), "pointwise"),
 }
-PRECISIONS = {"int8": "int8", "half": "fp16", "fp16": "fp16", "float": "fp32", "fp32": "fp32"}
+PRECISIONS = {"half": "fp16", "float": "fp32"}
+DATATYPE = re.compile(r"\b(u?int\d+|fp\d+|half|float|bf(?:loat)?16|bool)\b", re.IGNORECASE)
 # Generated kernels spell out what they do. These only copy, change type or layout, or requantise.
-REFORMATTING_KERNEL = re.compile(r"__myl_(Move|Cast|Tran|Resh|Slic|Conc|(CastMul)?(Mul)?MinMaxRounCast)+_")
+REFORMATTING_KERNEL = re.compile(r"__myl_(Move|Cast|Tran|Resh|Repl|Slic|Conc|(CastMul)?(Mul)?MinMaxRounCast)+_")
 
 
-def layers_in_log(listing: str) -> list[Layer]:
-    pattern = r"^Name: (.*?), LayerType: (.*?), Inputs: (.*?), Constants: .*, Metadata: ?(.*)$"
+def layers_in_inspection(report: str, milliseconds: Mapping[str, float]) -> list[Layer]:
     return [
-        _layer(name, kind, found[1], metadata)
-        for name, kind, inputs, metadata in re.findall(pattern, listing, re.MULTILINE)
-        if (found := re.search(r"Datatype: (\w+)", inputs))
+        _layer(entry, _datatype(entry), milliseconds.get(entry["Name"]))
+        for entry in json.loads(report, strict=False)["Layers"]
+        if entry.get("Inputs") and entry["LayerType"] != "NoOp"
     ]
 
 
-def _layer(name: str, layer_type: str, datatype: str, metadata: str) -> Layer:
-    kind: LayerKind = next((kind for word, kind in KINDS.items() if word in layer_type.lower()), "other")
+def layers_in_log(listing: str) -> list[Layer]:
+    line = r"^Name: (?P<Name>.*?), LayerType: (?P<LayerType>.*?), Inputs: (.*?), Constants: .*Metadata:(?P<Metadata>.*)"
+    return [
+        _layer(entry.groupdict(), datatype[1], None)
+        for entry in re.finditer(line, listing, re.MULTILINE)
+        if (datatype := re.search(r"Datatype: (\w+)", entry[3]))
+    ]
+
+
+def _datatype(entry: Mapping[str, Any]) -> str:
+    """8.6 and 10 describe layout and type in one phrase, which can be "N/A due to dynamic shapes"."""
+    first = entry["Inputs"][0]
+    phrases = [first.get("Datatype", ""), first.get("Format/Datatype", ""), entry.get("Weights", {}).get("Type", "")]
+    return next((found[1] for phrase in phrases if (found := DATATYPE.search(phrase))), "unknown")
+
+
+def _layer(entry: Mapping[str, Any], datatype: str, milliseconds: float | None) -> Layer:
+    name = entry["Name"]
+    kind: LayerKind = next((kind for word, kind in KINDS.items() if word in entry["LayerType"].lower()), "other")
     if generated := REFORMATTING_KERNEL.match(name):
         kind = "concat" if "Conc" in generated[0] and "Tran" not in generated[0] else "reformat"
-    nodes = re.findall(r"\[ONNX Layer: (.*?)\]", metadata)
+    elif kind == "reformat" and entry.get("Origin") == "CONCAT":
+        kind = "concat"
+    nodes = re.findall(r"\[ONNX Layer: (.*?)\]", entry.get("Metadata", ""))
     precision = PRECISIONS.get(datatype.lower(), datatype.lower())
-    return Layer(f"{name} [{', '.join(nodes)}]" if nodes else name, kind, precision)
+    return Layer(f"{name} [{', '.join(nodes)}]" if nodes else name, kind, precision, milliseconds)

@@ -22,6 +22,11 @@ class Library:
         self.layer_listing = ""
         """The layers of the last plan that this process built, where the build log lists them."""
         self.logger = self._logger()
+        if not hasattr(trt, "OnnxParserFlag"):
+            raise EdgenetError(
+                f"TensorRT {self.version} is older than 8.6. Upgrade it (JetPack 6 or later), or run `edgenet export` "
+                "on a desktop and use the files here with trtexec."
+            )
 
     @property
     def compiles_on_load(self) -> bool:
@@ -44,6 +49,22 @@ class Library:
         """The bits move between versions, so they are looked up by name."""
         flags = self.trt.NetworkDefinitionCreationFlag
         return builder.create_network(1 << int(flags.STRONGLY_TYPED if strongly_typed else flags.EXPLICIT_BATCH))
+
+    def create_parser(self, network: Any, dla: bool) -> Any:
+        parser = self.trt.OnnxParser(network, self.logger)
+        if dla and hasattr(self.trt.OnnxParserFlag, "ADJUST_FOR_DLA"):
+            parser.set_flag(self.trt.OnnxParserFlag.ADJUST_FOR_DLA)
+        return parser
+
+    def share_profile_between_contexts(self, config: Any) -> None:
+        """8.6 otherwise gives a dynamic shape's profile to the first execution context alone."""
+        feature = getattr(self.trt.PreviewFeature, "PROFILE_SHARING_0806", None)
+        if feature is not None and not config.get_preview_feature(feature):
+            config.set_preview_feature(feature, True)
+
+    def supports(self, capability: tuple[int, int]) -> bool:
+        """TensorRT-RTX lists its GPUs. Plain TensorRT says so itself when it builds."""
+        return not self.compiles_on_load or hasattr(self.trt.ComputeCapability, "SM{}{}".format(*capability))
 
     def target_this_gpu(self, config: Any) -> None:
         if self.compiles_on_load:  # Its default plan leaves out Turing.

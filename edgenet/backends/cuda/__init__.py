@@ -1,0 +1,1 @@
+"""The little of CUDA that running a plan needs, through cuda-bindings or pycuda."""

@@ -1,0 +1,125 @@
+"""CUDA through NVIDIA's cuda-bindings."""
+
+import ctypes
+import logging
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+from cuda.bindings import driver as cu
+
+from edgenet.backends.cuda.driver import NON_BLOCKING, Buffer, GpuFacts, cuda_error
+from edgenet.errors import EdgenetError
+
+log = logging.getLogger(__name__)
+
+
+def _call(function: Any, *arguments: Any) -> Any:
+    status, *values = function(*arguments)
+    if status != cu.CUresult.CUDA_SUCCESS:
+        raise cuda_error(f"{function.__name__} failed with {status.name}")
+    return values[0] if values else None
+
+
+def _text(function: Any, device: Any) -> str:
+    return _call(function, 256, device).partition(b"\0")[0].decode()
+
+
+class BindingsGraph:
+    def __init__(self, graph: Any, stream: Any) -> None:
+        self._executable = _call(cu.cuGraphInstantiate, graph, 0)
+        self._stream = stream
+
+    def launch(self) -> None:
+        _call(cu.cuGraphLaunch, self._executable, self._stream)
+
+    def close(self) -> None:
+        cu.cuGraphExecDestroy(self._executable)
+
+
+class BindingsStream:
+    """Releases ignore their status: after a GPU fault all of them fail, and the fault is the error to report."""
+
+    def __init__(self) -> None:
+        self._stream = _call(cu.cuStreamCreate, NON_BLOCKING)
+        self.handle = int(self._stream)
+        self._owned = ExitStack()
+        self._owned.callback(cu.cuStreamDestroy, self._stream)
+
+    def allocate(self, size: int, mapped: bool) -> Buffer:
+        host = _call(cu.cuMemHostAlloc, size, cu.CU_MEMHOSTALLOC_DEVICEMAP if mapped else 0)
+        self._owned.callback(cu.cuMemFreeHost, host)
+        if mapped:
+            device = _call(cu.cuMemHostGetDevicePointer, host, 0)
+        else:
+            device = _call(cu.cuMemAlloc, size)
+            self._owned.callback(cu.cuMemFree, device)
+        return Buffer(np.frombuffer((ctypes.c_uint8 * size).from_address(int(host)), np.uint8), int(device))
+
+    def upload(self, buffer: Buffer, size: int) -> None:
+        _call(cu.cuMemcpyHtoDAsync, buffer.address, buffer.host.ctypes.data, size, self._stream)
+
+    def download(self, buffer: Buffer, size: int) -> None:
+        _call(cu.cuMemcpyDtoHAsync, buffer.host.ctypes.data, buffer.address, size, self._stream)
+
+    def synchronize(self) -> None:
+        _call(cu.cuStreamSynchronize, self._stream)
+
+    def capture(self, enqueue: Callable[[], None]) -> BindingsGraph | None:
+        try:
+            with ExitStack() as template:
+                # Thread-local, so that other threads may allocate meanwhile.
+                _call(cu.cuStreamBeginCapture, self._stream, cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)
+                try:
+                    enqueue()
+                finally:
+                    graph = _call(cu.cuStreamEndCapture, self._stream)
+                    template.callback(cu.cuGraphDestroy, graph)
+                return BindingsGraph(graph, self._stream)
+        except EdgenetError as error:
+            log.debug("Running without a CUDA graph. %s", error)
+            return None
+
+    def close(self) -> None:
+        cu.cuStreamSynchronize(self._stream)
+        self._owned.close()
+
+
+class BindingsDriver:
+    name = "cuda-bindings"
+
+    def __init__(self) -> None:
+        _call(cu.cuInit, 0)
+
+    def device_count(self) -> int:
+        return _call(cu.cuDeviceGetCount)
+
+    def describe(self, index: int) -> GpuFacts:
+        device, attributes = _call(cu.cuDeviceGet, index), cu.CUdevice_attribute
+        major, minor, multiprocessors, integrated = (
+            _call(cu.cuDeviceGetAttribute, attribute, device)
+            for attribute in (
+                attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+                attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+                attributes.CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
+                attributes.CU_DEVICE_ATTRIBUTE_INTEGRATED,
+            )
+        )
+        name, bus = _text(cu.cuDeviceGetName, device), _text(cu.cuDeviceGetPCIBusId, device)
+        return GpuFacts(name, (major, minor), multiprocessors, bool(integrated), bus)
+
+    def retain_primary_context(self, index: int) -> Any:
+        return _call(cu.cuDevicePrimaryCtxRetain, _call(cu.cuDeviceGet, index))
+
+    def push(self, context: Any) -> None:
+        _call(cu.cuCtxPushCurrent, context)
+
+    def pop(self) -> None:
+        cu.cuCtxPopCurrent()
+
+    def free_memory(self) -> int:
+        return _call(cu.cuMemGetInfo)
+
+    def create_stream(self) -> BindingsStream:
+        return BindingsStream()

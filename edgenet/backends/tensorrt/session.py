@@ -1,0 +1,75 @@
+"""A loaded plan that any thread may run."""
+
+import os
+import queue
+import weakref
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgenet.backends.cpu import CLOSED
+from edgenet.backends.cuda.gpu import Device, Gpu, open_gpu
+from edgenet.backends.session import Job, Layer
+from edgenet.backends.tensorrt.lane import Lane
+from edgenet.backends.tensorrt.library import load_library
+from edgenet.backends.tensorrt.loaded_plan import LoadedPlan
+from edgenet.backends.tensorrt.plans import Plans
+from edgenet.errors import EdgenetError
+from edgenet.preprocess import Image
+
+
+class TensorRtSession:
+    def __init__(self, job: Job, module: str) -> None:
+        device, library = Device.parse(job.device), load_library(module)
+        if device.dla is not None and job.bundle.manifest.dynamic_batch:
+            raise EdgenetError("The DLA needs a fixed batch. Build the bundle with one, or use --device cuda:0.")
+        self._gpu, self._input_shape = open_gpu(device.gpu), job.input_shape
+        self.hardware = self._gpu.facts.name + ("" if device.dla is None else f" DLA {device.dla}")
+        self._idle: queue.SimpleQueue[Lane | None] = queue.SimpleQueue()
+        mapped = os.environ.get("EDGENET_MAPPED_MEMORY") == "1"
+        capture = device.dla is None and not library.compiles_on_load
+        with self._gpu.current(), ExitStack() as owned:
+            plan = LoadedPlan(library)
+            owned.callback(plan.close)
+            plan.load(Plans(job, module, device), device.dla)
+            for _ in range(job.streams):
+                lane = Lane(plan, self._gpu.driver.create_stream(), mapped=mapped, capture=capture)
+                owned.callback(lane.close)
+                lane.open(job.input_shape)
+                self._idle.put(lane)
+            # Also runs when the session is dropped and at exit, while CUDA is still up.
+            self._release = weakref.finalize(self, _release, self._gpu, self._idle, job.streams, owned.pop_all())
+
+    def run(self, images: Image) -> list[NDArray[Any]]:
+        with self._lane() as lane:
+            return lane.run(images)
+
+    def layers(self) -> list[Layer]:
+        """Leaves a profiler attached, so the session is good for nothing else afterwards."""
+        with self._lane() as lane:
+            return lane.layers(np.zeros(self._input_shape, np.uint8))
+
+    def close(self) -> None:
+        self._release()
+
+    @contextmanager
+    def _lane(self) -> Iterator[Lane]:
+        lane = self._idle.get()
+        try:
+            if lane is None:
+                raise EdgenetError(CLOSED)
+            with self._gpu.current():
+                yield lane
+        finally:
+            self._idle.put(lane)
+
+
+def _release(gpu: Gpu, idle: "queue.SimpleQueue[Lane | None]", lanes: int, owned: ExitStack) -> None:
+    for _ in range(lanes):  # Runs in flight finish first.
+        idle.get()
+    idle.put(None)
+    with gpu.current():
+        owned.close()
