@@ -1,0 +1,82 @@
+"""From the files that a user names to a network and its card."""
+
+import os
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from edgenet.card import ModelCard
+from edgenet.errors import EdgenetError, UsageError
+from edgenet.files import read_text
+from edgenet.importers.darknet.assembly import assemble, count_classes, set_classes
+from edgenet.importers.darknet.cfg import Section, parse_cfg
+from edgenet.importers.darknet.weights import load_weights
+from edgenet.importers.source import ModelSource, Network
+from edgenet.models.architecture import Architecture
+from edgenet.preprocess import MAX_INPUT_SIDE, Preprocess
+
+MAX_CFG_BYTES = 1 << 20
+
+
+def load_darknet(source: ModelSource) -> Network:
+    """The network of the cfg file `source.arch`, with a .weights file or random weights."""
+    assert isinstance(source.arch, str | os.PathLike)
+    path = Path(source.arch)
+    if path.is_file() and path.stat().st_size > MAX_CFG_BYTES:
+        raise EdgenetError(f"{path} is over {MAX_CFG_BYTES >> 20} MiB, so it is no Darknet cfg.")
+    text = read_text(path)
+    if source.weights is None:
+        raise UsageError(f"{path} holds no weights. Give --weights FILE.weights, or --weights random to time it.")
+    net, *sections = parse_cfg(text, str(path))
+    preprocess = source.preprocess(_preprocess(net, sections))
+    random = os.fspath(source.weights) == "random"
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        module = assemble(sections, preprocess.size, text)
+        if random:
+            torch.optim.swa_utils.update_bn([torch.rand(2, 3, *preprocess.size)], module)
+        else:
+            load_weights(module, Path(source.weights), path.name)
+    card = ModelCard(
+        arch=path.name,
+        task="detect" if _detects(sections) else "classify",
+        preprocess=preprocess,
+        labels=source.class_names(count_classes(sections)),
+        origin="random" if random else "user",
+        weights=Path(source.weights).name,
+    )
+    return Network(module.eval(), card)
+
+
+def darknet_architecture(text: str, name: str) -> Architecture:
+    """A cfg as a row of the zoo, for any number of classes. Its networks keep the text as their `cfg`."""
+    net, *sections = parse_cfg(text, name)
+    preprocess = _preprocess(net, sections)
+
+    def create(classes: int) -> nn.Module:
+        _, *changed = parse_cfg(text, name)
+        set_classes(changed, classes)
+        return assemble(changed, preprocess.size, text).train()
+
+    return Architecture(
+        name, create, preprocess, count_classes(sections), "detect" if _detects(sections) else "classify"
+    )
+
+
+def _detects(sections: list[Section]) -> bool:
+    return any(section.kind == "yolo" for section in sections)
+
+
+def _preprocess(net: Section, sections: list[Section]) -> Preprocess:
+    """Darknet reads RGB from 0 to 1, and resizes bilinearly. The other options of [net] concern training."""
+    if net.integer("channels", 3) != 3:
+        raise net.error("edgenet takes only networks of channels=3.", "channels")
+    for option in ("height", "width"):
+        if net.integer(option) > MAX_INPUT_SIDE:
+            raise net.error(f"{option} must be at most {MAX_INPUT_SIDE}.", option)
+    return Preprocess(
+        size=(net.integer("height"), net.integer("width")),
+        resize=("letterbox" if net.flag("letter_box") else "stretch") if _detects(sections) else "crop",
+        antialias=False,
+    )

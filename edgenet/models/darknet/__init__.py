@@ -1,0 +1,1 @@
+"""Darknet's layers, and networks wired from them."""
