@@ -1,29 +1,91 @@
 """Published weights from the Hugging Face hub."""
 
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
-from timm.data import ImageNetInfo
+from timm.data import ImageNetInfo, infer_imagenet_subset
+from timm.models import get_pretrained_cfg, list_pretrained
 
 from edgenet.errors import EdgenetError
+from edgenet.importers.timm_models import timm_preprocess
+from edgenet.preprocess import Preprocess
 
+HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(?<!\.safetensors)(?<!\.pt)(?<!\.pth)(?<!\.tar)(?<!\.ckpt)(?<!\.bin)")
 WEIGHTS_FILE = "model.safetensors"
+PINNED_SHA256 = {
+    "timm/densenet121.tv_in1k": "c894c6d9caa317a8ca1942986dee7a16a86c77734a4d691d2abe05389cfef358",
+    "timm/densenet201.tv_in1k": "0f5db56213cd09ba5b4c53ddcdab0ae1c9a11bbd8fc07f0da71b0c099b2fd971",
+}
 
 
-def download_weights(hub_id: str) -> Path:
-    """The cached file if there is one, so that later builds need no network."""
+@dataclass(frozen=True)
+class Publication:
+    """What timm's configuration says of a set of weights."""
+
+    network: str
+    preprocess: Preprocess
+    classes: int
+    labels: tuple[str, ...]
+    wordnet_ids: tuple[str, ...]
+    """Empty unless the weights are for ImageNet."""
+    license: str | None
+    kept_elsewhere: bool = False
+    """timm lists the weights, and fetches them from another publisher's repository."""
+
+    @classmethod
+    def of(cls, config: Mapping[str, Any]) -> "Publication":
+        labels, ids = tuple(map(str, config.get("label_names") or ())), ()
+        if not labels and (subset := infer_imagenet_subset(dict(config))):
+            labels, ids = imagenet_classes(subset)  # type: ignore[assignment]
+        preprocess = timm_preprocess(config)
+        return cls(config["architecture"], preprocess, int(config["num_classes"]), labels, ids, config.get("license"))
+
+
+def describe(hub_id: str) -> Publication:
+    """From timm's own registry where that has the weights, and otherwise from the repository's config.json."""
+    owner, _, name = hub_id.partition("/")
+    if owner == "timm" and name in list_pretrained():
+        listed = get_pretrained_cfg(name)
+        elsewhere = listed.hf_hub_id != hub_id or bool(listed.hf_hub_filename)
+        return replace(Publication.of(listed.to_dict()), kept_elsewhere=elsewhere)
+    path = _download(hub_id, "config.json")
     try:
-        cached = try_to_load_from_cache(hub_id, WEIGHTS_FILE)
-        return Path(cached if isinstance(cached, str) else hf_hub_download(hub_id, WEIGHTS_FILE))
-    except Exception as error:  # HTTP, socket, validation and disk errors share no narrower base.
+        config = json.loads(path.read_bytes())
+        return Publication.of(config.get("pretrained_cfg", {}) | config)
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise EdgenetError(
-            f"Cannot download {hub_id} from the Hugging Face hub: {str(error).splitlines()[0]} "
-            "Check the name and the network, or give a local file with --weights."
+            f"{hub_id} has no timm configuration to give its preprocessing. "
+            "Download its weights, and give the file with --arch, --mean and --std."
         ) from error
 
 
-def imagenet_classes() -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The 1,000 short names, and their WordNet ids."""
-    info = ImageNetInfo()
+def download_weights(hub_id: str) -> Path:
+    path = _download(hub_id, WEIGHTS_FILE)
+    if hub_id in PINNED_SHA256 and hashlib.sha256(path.read_bytes()).hexdigest() != PINNED_SHA256[hub_id]:
+        raise EdgenetError(f"{path.resolve()} is not the published file of {hub_id}. Delete it and try again.")
+    return path
+
+
+def imagenet_classes(subset: str = "imagenet-1k") -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The short names, and their WordNet ids."""
+    info = ImageNetInfo(subset)
     ids = tuple(info.label_names())
     return tuple(info.label_name_to_description(wordnet_id).split(",")[0] for wordnet_id in ids), ids
+
+
+def _download(hub_id: str, name: str) -> Path:
+    """The cached file if there is one, so that later builds need no network."""
+    try:
+        cached = try_to_load_from_cache(hub_id, name)
+        return Path(cached if isinstance(cached, str) else hf_hub_download(hub_id, name))
+    except Exception as error:  # HTTP, socket, validation and disk errors share no narrower base.
+        raise EdgenetError(
+            f"There is no file {hub_id}, and the Hugging Face hub gave no {name} under that name: "
+            f"{str(error).strip().partition(chr(10))[0]} Check the name and the network, or give a local file."
+        ) from error

@@ -2,42 +2,72 @@
 
 import copy
 import os
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import torch
-from safetensors.torch import load_file
 from torch import nn
 
 from edgenet.card import ModelCard
-from edgenet.data.sampling import ImagePool
+from edgenet.data.sampling import ImagePool, open_pool
 from edgenet.errors import EdgenetError, UsageError
+from edgenet.importers import hub, timm_models
+from edgenet.importers.checkpoint import Header, read_header
 from edgenet.importers.csp_conversion import converted_network
-from edgenet.importers.hub import download_weights, imagenet_classes
+from edgenet.importers.key_matching import MismatchError, Tensors, load_strictly
 from edgenet.importers.source import ModelSource, Network
+from edgenet.importers.weight_files import read_weights
 from edgenet.models import zoo
 from edgenet.models.architecture import IMAGENET, Architecture
+from edgenet.models.densenet import DenseNet
+from edgenet.models.head import find_head
 
 
 def load_network(source: ModelSource, images: ImagePool | None = None) -> Network:
-    """`images` are those from which CSP weights are derived, where none are published."""
+    """`images` are those from which CSP weights are derived, where the weights are a plain DenseNet's."""
     if isinstance(source.arch, nn.Module):
         return _from_module(source, source.arch)
-    if source.arch is None:
+    arch, weights = (os.fspath(given) if given else None for given in (source.arch, source.weights))
+    file = Path(weights).expanduser() if weights and weights != "random" else None
+    if file and file.is_dir():
+        raise EdgenetError(f"{file} is a folder. Give --weights a file, such as {file / 'best.safetensors'}.")
+    if file and file.exists() and (header := read_header(file)):
+        return _from_checkpoint(source, file, header, images)
+    if arch and is_cfg(arch):
+        from edgenet.importers.darknet import load_darknet
+
+        return load_darknet(source)
+    architecture = find_architecture(arch) if arch else None
+    if file and not file.exists():
+        if not hub.HUB_ID.fullmatch(weights or ""):
+            raise EdgenetError(f"There is no file {file}. Check the path.")
+        return _from_hub(source, architecture, str(weights), images)
+    if architecture is None:
+        known = f"{file} does not say what network it is for. " if file else ""
         raise UsageError(
-            "Name a network with --arch (see `edgenet models`), or an ONNX file or checkpoint with --weights."
+            f"{known}Name a network with --arch (see `edgenet models`), or give an ONNX file or edgenet checkpoint as --weights."
         )
-    architecture = zoo.find(os.fspath(source.arch))
-    weights = os.fspath(source.weights) if source.weights else architecture.hub_id
-    if weights is None:
+    if file:
+        return _from_foreign_file(source, architecture, file, images)
+    if weights == "random":
+        return _with_random_weights(source, architecture)
+    if architecture.hub_id is None:
         raise EdgenetError(
             f"No weights are published for {architecture.name}. Give --weights FILE, train it with `edgenet train`, "
             "or use --weights random to measure its speed."
         )
-    if weights == "random":
-        return _with_random_weights(source, architecture)
-    if Path(weights).exists():
-        return _from_file(source, architecture, Path(weights))
-    return _from_hub(source, architecture, weights, images)
+    return _from_hub(source, architecture, architecture.hub_id, images)
+
+
+def is_cfg(arch: str) -> bool:
+    return arch.lower().endswith(".cfg")
+
+
+def find_architecture(name: str) -> Architecture:
+    if name.strip().lower().startswith(timm_models.PREFIX):
+        return timm_models.timm_architecture(name.partition(":")[2].strip().removeprefix("timm/"))
+    return zoo.find(name)
 
 
 def _from_module(source: ModelSource, module: nn.Module) -> Network:
@@ -45,8 +75,16 @@ def _from_module(source: ModelSource, module: nn.Module) -> Network:
     source.require_normalisation(f"A {name} module")
     preprocess = source.preprocess(IMAGENET)
     module = copy.deepcopy(module).cpu().float().eval()
-    with torch.no_grad():
-        output = module(torch.zeros(1, 3, *preprocess.size))
+    if source.weights:
+        path = Path(source.weights)
+        load_strictly(module, read_weights(path, source.ema), f"{path} does not fit the {name} module")
+    try:
+        with torch.no_grad():
+            output = module(torch.zeros(1, 3, *preprocess.size))
+    except RuntimeError as error:
+        raise EdgenetError(
+            f"The {name} module cannot take a colour image of {preprocess.size}: {error}. Give imgsz."
+        ) from error
     classifies = isinstance(output, torch.Tensor) and output.ndim == 2
     card = ModelCard(
         arch=name,
@@ -61,28 +99,54 @@ def _from_module(source: ModelSource, module: nn.Module) -> Network:
 
 def _with_random_weights(source: ModelSource, architecture: Architecture) -> Network:
     preprocess = source.preprocess(architecture.preprocess)
+    labels = source.stated_labels() or source.class_names(architecture.classes)
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.manual_seed(0)
-        module = architecture.create(architecture.classes)
-        # Batch norms that match their inputs keep a deep network's activations finite.
-        torch.optim.swa_utils.update_bn([torch.randn(2, 3, *preprocess.size)], module)
+        module = architecture.create(len(labels))
+        try:
+            # Batch norms that match their inputs keep a deep network's activations finite.
+            torch.optim.swa_utils.update_bn([torch.randn(2, 3, *preprocess.size)], module)
+        except (RuntimeError, AssertionError) as error:
+            size = "x".join(map(str, preprocess.size))
+            raise EdgenetError(
+                f"{architecture.name} cannot take an input of {size}: {error}. Try another --imgsz."
+            ) from error
     card = ModelCard(
         arch=architecture.name,
         task=architecture.task,
         preprocess=preprocess,
-        labels=source.class_names(architecture.classes),
+        labels=labels,
         origin="random",
         weights="random",
     )
     return Network(module.eval(), card)
 
 
-def _from_file(source: ModelSource, architecture: Architecture, path: Path) -> Network:
+def _from_checkpoint(source: ModelSource, path: Path, header: Header, images: ImagePool | None) -> Network:
+    saved, tensors = header.card, read_weights(path)
+    if header.cfg is not None:
+        from edgenet.importers.darknet import create_from_cfg
+
+        trained = Architecture(saved.arch, partial(create_from_cfg, header.cfg))
+    elif header.densenet:
+        trained = Architecture(saved.arch, partial(DenseNet, header.densenet))
+    else:
+        trained = find_architecture(saved.arch)
+    labels = source.class_names(len(saved.labels), saved.labels)
+    card = saved.model_copy(update={"preprocess": source.preprocess(saved.preprocess), "labels": labels})
+    if source.arch is None or os.fspath(source.arch) == saved.arch or (header.cfg and is_cfg(os.fspath(source.arch))):  # type: ignore[arg-type]
+        return Network(_filled(trained, tensors, len(labels), path), card, header.cfg)
+    if images is None and saved.training_images and Path(saved.training_images).is_dir():
+        images = open_pool(Path(saved.training_images))
+    return _fitted(find_architecture(os.fspath(source.arch)), tensors, card, path, images)  # type: ignore[arg-type]
+
+
+def _from_foreign_file(
+    source: ModelSource, architecture: Architecture, path: Path, images: ImagePool | None
+) -> Network:
+    tensors = read_weights(path, source.ema)
     source.require_normalisation(str(path))
-    tensors = load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
-    classes = len(tensors["classifier.bias"])
-    module = architecture.create(classes)
-    module.load_state_dict(tensors)
+    classes = _count_classes(architecture, tensors) or len(source.stated_labels() or ()) or architecture.classes
     card = ModelCard(
         arch=architecture.name,
         task=architecture.task,
@@ -91,22 +155,71 @@ def _from_file(source: ModelSource, architecture: Architecture, path: Path) -> N
         origin="user",
         weights=path.name,
     )
-    return Network(module.eval(), card)
+    return _fitted(architecture, tensors, card, path, images)
 
 
-def _from_hub(source: ModelSource, architecture: Architecture, hub_id: str, images: ImagePool | None) -> Network:
-    names, wordnet_ids = imagenet_classes()
-    published = zoo.find(architecture.parent) if architecture.parent else architecture
-    module = published.create(len(names))
-    module.load_state_dict(load_file(download_weights(hub_id)))
+def _from_hub(source: ModelSource, architecture: Architecture | None, hub_id: str, images: ImagePool | None) -> Network:
+    published = hub.describe(hub_id)
+    architecture = architecture or timm_models.timm_architecture(published.network)
+    if not published.classes:
+        raise EdgenetError(
+            f"{hub_id} has no classifier, only features. Choose weights that were fine-tuned on classes."
+        )
     card = ModelCard(
         arch=architecture.name,
         task="classify",
-        preprocess=source.preprocess(architecture.preprocess),
-        labels=source.class_names(len(names), names),
-        label_ids=wordnet_ids,
-        origin="published",
+        preprocess=source.preprocess(published.preprocess),
+        labels=source.class_names(published.classes, published.labels),
+        label_ids=published.wordnet_ids,
+        origin="published" if published.wordnet_ids else "user",
         weights=hub_id,
+        license=published.license,
     )
-    network = Network(module.eval(), card)
-    return converted_network(network, architecture, images) if architecture.parent else network
+    if architecture.name.partition(".")[0] == timm_models.PREFIX + published.network:
+        name = hub_id.removeprefix("timm/") if published.kept_elsewhere else published.network
+        file = None if published.kept_elsewhere else hub.download_weights(hub_id)
+        return Network(timm_models.pretrained_timm(name, published.classes, file).eval(), card)
+    return _fitted(architecture, read_weights(hub.download_weights(hub_id)), card, hub_id, images)
+
+
+def _fitted(
+    architecture: Architecture, tensors: Tensors, card: ModelCard, file: object, images: ImagePool | None
+) -> Network:
+    """The network with these tensors, which are its own or those of the DenseNet that converts to it."""
+    card = card.model_copy(update={"arch": architecture.name})
+    try:
+        return Network(_filled(architecture, tensors, len(card.labels), file), card)
+    except MismatchError as mismatch:
+        if architecture.parent is None:
+            raise
+        try:
+            parent = _filled(zoo.find(architecture.parent), tensors, len(card.labels), file)
+        except MismatchError as other:
+            raise MismatchError(f"{mismatch}\n{other}") from None
+    if card.origin == "published":
+        return converted_network(Network(parent, card), architecture, images)
+    if images is None:
+        raise EdgenetError(
+            f"{file} is a {architecture.parent}. Converting it to {architecture.name} needs images like those that it "
+            f"was trained on: give --calib FOLDER, or keep it as it is with --arch {architecture.parent}."
+        )
+    converted = converted_network(Network(parent, card), architecture, images)
+    return replace(converted, card=converted.card.model_copy(update={"origin": card.origin}))
+
+
+def _filled(architecture: Architecture, tensors: Tensors, classes: int, file: object) -> nn.Module:
+    module = architecture.create(classes)
+    load_strictly(module, tensors, f"{file} does not fit {architecture.name}")
+    return module.eval()
+
+
+def _count_classes(architecture: Architecture, tensors: Tensors) -> int | None:
+    """The rows of the file's last layer: the one with the head's name, or else the last that could be a head."""
+    if architecture.task != "classify":
+        return None
+    with torch.device("meta"):
+        name, head = find_head(architecture.create(architecture.classes))
+    alike = [(key, tensor) for key, tensor in tensors.items() if tensor.ndim == head.weight.ndim]
+    named = [tensor for key, tensor in alike if f".{key}".endswith(f".{name}.weight")]
+    fitting = [tensor for _, tensor in alike if tensor.shape[1] == head.weight.shape[1]]
+    return next((len(found[-1]) for found in (named, fitting, [tensor for _, tensor in alike]) if found), None)

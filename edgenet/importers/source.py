@@ -22,6 +22,8 @@ class Network:
     module: "nn.Module"
     """Takes normalised float NCHW in the card's colour order, and in eval mode returns what the card's task says."""
     card: ModelCard
+    cfg: str | None = None
+    """The text of the Darknet cfg that defines `module`, for checkpoints to carry."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +37,8 @@ class ModelSource:
     color: Literal["rgb", "bgr"] | None = None
     resize: Literal["crop", "stretch", "letterbox"] | None = None
     crop_fraction: float | None = None
+    ema: bool = False
+    """Take a checkpoint's averaged weights in place of its plain ones."""
 
     def preprocess(self, default: Preprocess) -> Preprocess:
         """`default`, with whatever the user stated in its place."""
@@ -59,12 +63,15 @@ class ModelSource:
                 "--mean 0.485,0.456,0.406 --std 0.229,0.224,0.225. For pixels from 0 to 1: --mean 0 --std 1."
             )
 
+    def stated_labels(self) -> tuple[str, ...] | None:
+        if isinstance(self.labels, str | os.PathLike):
+            return read_labels(Path(self.labels))
+        return None if self.labels is None else tuple(self.labels)
+
     def class_names(self, count: int, default: Sequence[str] = ()) -> tuple[str, ...]:
         """The stated labels; else `default` if it fits; else the class numbers."""
-        if self.labels is None:
+        if (labels := self.stated_labels()) is None:
             return tuple(default) if len(default) == count else tuple(map(str, range(count)))
-        from_file = isinstance(self.labels, str | os.PathLike)
-        labels = read_labels(Path(self.labels)) if from_file else tuple(self.labels)  # type: ignore[arg-type]
         if len(labels) != count:
             raise EdgenetError(
                 f"--labels names {len(labels)} classes, but the model has {count}. Give one name for each."

@@ -8,6 +8,7 @@ from functools import partial
 from edgenet.errors import UsageError
 from edgenet.models.architecture import CIFAR, Architecture
 from edgenet.models.densenet import DenseNet, DenseNetSpec
+from edgenet.models.detection import zoo as detectors
 
 DEFAULT_GAMMA = 0.25
 DENSENETS = {
@@ -27,12 +28,14 @@ DENSENET_NAME = re.compile(
 
 def names() -> list[str]:
     densenets = [f"densenet{depth}" for depth in DENSENETS] + [f"densenet-{shape}" for shape in CIFAR_DENSENETS]
-    return ["cspdensenet", *(prefix + name for name in densenets for prefix in ("", "csp"))]
+    return ["cspdensenet", *(prefix + name for name in densenets for prefix in ("", "csp")), *detectors.names()]
 
 
 def find(name: str) -> Architecture:
     key = name.strip().lower()
     if (match := DENSENET_NAME.fullmatch(ALIASES.get(key, key))) and (found := _densenet(key, match)):
+        return found
+    if found := detectors.find(key):
         return found
     close = difflib.get_close_matches(key, names(), n=3)
     hint = f"Did you mean {' or '.join(close)}? " if close else ""

@@ -1,0 +1,62 @@
+"""edgenet's own checkpoint: safetensors whose metadata says what the weights are and how to feed them."""
+
+from pathlib import Path
+
+from pydantic import ValidationError
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import nn
+
+from edgenet.card import ModelCard
+from edgenet.errors import EdgenetError, list_problems
+from edgenet.files import replacing
+from edgenet.importers.source import Network
+from edgenet.importers.weight_files import is_safetensors
+from edgenet.models.densenet import DenseNet, DenseNetSpec
+from edgenet.preprocess import Record
+
+FORMAT_VERSION = "1"
+VERSION_KEY, HEADER_KEY = "edgenet_format", "edgenet"
+
+
+class Header(Record):
+    card: ModelCard
+    cfg: str | None = None
+    """The Darknet cfg that defines the network."""
+    densenet: DenseNetSpec | None = None
+    """A DenseNet's shape, which after compression no name gives."""
+
+
+def save_checkpoint(network: Network, path: Path) -> None:
+    spec = network.module.spec if isinstance(network.module, DenseNet) else None
+    header = Header(card=network.card, cfg=network.cfg, densenet=spec)
+    with replacing(path) as partial:
+        save_file(
+            plain_tensors(network.module), partial, {VERSION_KEY: FORMAT_VERSION, HEADER_KEY: header.model_dump_json()}
+        )
+
+
+def plain_tensors(module: nn.Module) -> dict:
+    """Copies in the layout that safetensors stores: on the CPU, contiguous and unshared."""
+    return {name: tensor.detach().cpu().clone().contiguous() for name, tensor in module.state_dict().items()}
+
+
+def read_header(path: Path) -> Header | None:
+    """None for a file that edgenet did not write."""
+    if not is_safetensors(path):
+        return None
+    try:
+        with safe_open(path, "pt") as file:
+            metadata = file.metadata() or {}
+    except SafetensorError as error:
+        raise EdgenetError(f"{path} is cut short or damaged ({error}). Copy or download it again.") from error
+    if VERSION_KEY not in metadata:
+        return None
+    if metadata[VERSION_KEY] != FORMAT_VERSION:
+        raise EdgenetError(
+            f"{path} has checkpoint format {metadata[VERSION_KEY]}, and this edgenet reads {FORMAT_VERSION}. Upgrade it."
+        )
+    try:
+        return Header.model_validate_json(metadata.get(HEADER_KEY, ""))
+    except ValidationError as error:
+        raise EdgenetError(f"The description in {path} is damaged: {list_problems(error)}.") from error

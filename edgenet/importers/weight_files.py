@@ -1,0 +1,89 @@
+"""Tensors from other people's checkpoint files. No code in them is ever run."""
+
+import logging
+import re
+import zipfile
+from collections import OrderedDict
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor
+
+from edgenet.errors import EdgenetError
+
+log = logging.getLogger(__name__)
+
+AVERAGED = re.compile(r"(?:^|[._])(?:ema|averaged)(?:[._]|$)", re.IGNORECASE)
+WRAPPERS = {"module", "_orig_mod"}
+MAX_NESTING = 4
+
+
+def read_weights(path: Path, ema: bool = False) -> dict[str, Tensor]:
+    """The file's plain or averaged tensors. Nested dictionaries give dotted names, less those of wrappers."""
+    tensors = dict(_flattened(_contents(path)))
+    if not tensors:
+        raise EdgenetError(f"{path} holds no weights by name. Save them with torch.save(model.state_dict(), FILE).")
+    averaged = {name: tensor for name, tensor in tensors.items() if AVERAGED.search(name)}
+    plain = {name: tensor for name, tensor in tensors.items() if name not in averaged}
+    has_averaged, has_plain = (any(tensor.ndim > 1 for tensor in kind.values()) for kind in (averaged, plain))
+    if ema and not has_averaged:
+        raise EdgenetError(f"{path} holds no separate EMA weights. Leave out --ema.")
+    if has_averaged and (ema or not has_plain):
+        log.info("Using the EMA weights of %s.", path.name)
+        return averaged
+    if has_averaged:
+        # An average over a short run can still be close to its random start.
+        log.info("Using the plain weights of %s. It also holds EMA weights, which --ema selects.", path.name)
+    return plain
+
+
+def is_safetensors(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(9)[8:] == b"{"
+
+
+def _contents(path: Path) -> object:
+    try:
+        if is_safetensors(path):
+            return load_file(path)
+        foreign = torch.serialization.get_unsafe_globals_in_checkpoint(path) if zipfile.is_zipfile(path) else []
+        with torch.serialization.safe_globals([(_stand_in(name), name) for name in foreign]):
+            return torch.load(path, "cpu", weights_only=True)
+    except OSError as error:
+        raise EdgenetError(f"Cannot read {path}: {error.strerror or 'it is cut short'}.") from error
+    except Exception as error:  # A damaged pickle raises nearly anything.
+        raise EdgenetError(
+            f"{path} is cut short, is not a checkpoint, or needs code to load, which edgenet never runs. "
+            "Download it again, or save its weights with torch.save(model.state_dict(), FILE)."
+        ) from error
+
+
+def _stand_in(name: str) -> type:
+    """An inert class in place of one that a trainer saved beside the weights, such as its options or a best score."""
+
+    class StandIn:
+        def __new__(cls, *_: object) -> Any:
+            # Dictionary-like objects are filled item by item, which torch allows only for a true dictionary.
+            return (
+                OrderedDict()
+                if "dict" in name.rpartition(".")[2].lower().replace("dictconfig", "")
+                else super().__new__(cls)
+            )
+
+        def __setstate__(self, _: object) -> None:
+            pass
+
+    return StandIn
+
+
+def _flattened(contents: object, path: tuple[str, ...] = ()) -> Iterator[tuple[str, Tensor]]:
+    if isinstance(contents, Tensor):
+        if path:
+            yield ".".join(part for part in ".".join(path).split(".") if part not in WRAPPERS), contents.detach()
+    elif isinstance(contents, Mapping) and len(path) < MAX_NESTING:
+        for key, value in contents.items():
+            if isinstance(key, str):  # An optimiser's tensors are numbered.
+                yield from _flattened(value, (*path, key))
