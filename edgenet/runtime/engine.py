@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,11 +16,16 @@ from edgenet.errors import EdgenetError
 from edgenet.preprocess import Image
 from edgenet.runtime.classification import Classification
 from edgenet.runtime.detections import Detections, select_detections
+from edgenet.runtime.frames import as_bgr, is_frame
 from edgenet.runtime.known_answer import output_error
+from edgenet.runtime.scheduler import Scheduler
+from edgenet.runtime.sources.parsing import DEFAULT_STALL_TIMEOUT, parse_sources
+from edgenet.runtime.stream import Stream
 
 Result = Classification | Detections | list[NDArray[Any]]
 DEFAULT_CONFIDENCE = 0.25
 DEFAULT_IOU = 0.45
+DEFAULT_WAIT = 10.0
 
 
 class Engine:
@@ -26,6 +33,7 @@ class Engine:
         self.bundle, self.precision, self.backend = job.bundle, job.precision, backend.name
         self.card = job.bundle.manifest.model
         self._backend, self._job = backend, job
+        self._streams: WeakSet[Stream] = WeakSet()
         self._session = backend.open(job)
         self.hardware = self._session.hardware
         try:
@@ -34,24 +42,51 @@ class Engine:
             self.close()
             raise
 
-    def __call__(
-        self, frames: Image | Sequence[Image], *, confidence: float = DEFAULT_CONFIDENCE, iou: float = DEFAULT_IOU
-    ) -> Any:
-        """The result for a uint8 BGR frame of any size, or a list of results for a list of frames."""
-        if self.bundle.manifest.timing_only:
-            raise EdgenetError(
-                f"{self.bundle.folder} has random weights and is for timing only (`edgenet bench`). "
-                "Build it with real --weights to predict."
-            )
-        if not isinstance(frames, Sequence):
+    def __call__(self, frames: Any, *, confidence: float = DEFAULT_CONFIDENCE, iou: float = DEFAULT_IOU) -> Any:
+        """The result for a frame of any size, or a list of results for a list of frames. Safe from any thread.
+
+        A frame is a uint8 array in OpenCV's order (BGR, BGRA or grey) or a PIL image.
+        """
+        self._require_weights()
+        if is_frame(frames) or not isinstance(frames, Sequence | np.ndarray) or isinstance(frames, str | bytes):
             return self([frames], confidence=confidence, iou=iou)[0]
         results = []
         for start in range(0, len(frames), self.bundle.manifest.batch):
-            batch = [_checked(frame) for frame in frames[start : start + self.bundle.manifest.batch]]
+            batch = [as_bgr(frame) for frame in frames[start : start + self.bundle.manifest.batch]]
             outputs = self.run(np.stack([self.card.preprocess(frame) for frame in batch]))
             for row, frame in enumerate(batch):
                 results.append(self.interpret([output[row] for output in outputs], frame.shape[:2], confidence, iou))
         return results
+
+    async def acall(self, frames: Any, *, confidence: float = DEFAULT_CONFIDENCE, iou: float = DEFAULT_IOU) -> Any:
+        """Like calling the engine, without blocking the event loop."""
+        import asyncio  # Slow to import, and loaded already by whoever gets here.
+
+        return await asyncio.to_thread(self, frames, confidence=confidence, iou=iou)
+
+    def stream(
+        self,
+        sources: Any,
+        *,
+        confidence: float = DEFAULT_CONFIDENCE,
+        iou: float = DEFAULT_IOU,
+        live: bool = False,
+        stall_timeout: float = DEFAULT_STALL_TIMEOUT,
+        wait: float = DEFAULT_WAIT,
+    ) -> Stream:
+        """Events for the frames of a source, of a list of sources, or of a mapping from names to sources.
+
+        A source is an image, a folder, a video, a USB camera's number or device, an rtsp://, http:// or csi:// address,
+        a GStreamer pipeline, or an iterable of frames. Files lose no frame. Cameras give their newest, as iterables do
+        if they are `live`, and reconnect after `stall_timeout` seconds of silence. If every source is still failing
+        `wait` seconds after the start and none has given a frame, the stream raises EdgenetError.
+        """
+        self._require_weights()
+        parsed = parse_sources(sources, live=live, stall_timeout=stall_timeout)
+        scheduler = Scheduler(parsed, self.card.preprocess, self.run, self.bundle.manifest.batch, self._job.streams)
+        stream = Stream(scheduler, partial(self.interpret, confidence=confidence, iou=iou), wait)
+        self._streams.add(stream)
+        return stream
 
     def run(self, images: Image) -> list[NDArray[Any]]:
         """The graph's outputs for at most one batch of images that already have the input size."""
@@ -84,6 +119,8 @@ class Engine:
         return self._backend.layers(self._job)
 
     def close(self) -> None:
+        for stream in list(self._streams):
+            stream.close()
         self._session.close()
 
     def __enter__(self) -> "Engine":
@@ -92,21 +129,22 @@ class Engine:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def _require_weights(self) -> None:
+        if self.bundle.manifest.timing_only:
+            raise EdgenetError(
+                f"{self.bundle.folder} has random weights and is for timing only (`edgenet bench`). "
+                "Build it with real --weights to predict."
+            )
+
     def _check_known_answer(self) -> None:
         image, expected = self.bundle.known_answer()
         error = output_error(self.run(image), expected)
         if error > self._job.graph.tolerance and not self.bundle.manifest.timing_only:
             raise EdgenetError(
-                f"The {self.precision} engine on {self.backend} gets the bundle's known answer wrong (error {error:.3g}, "
-                f"allowed {self._job.graph.tolerance:.3g}), so it cannot be trusted. Try another back end or precision."
+                f"The {self.precision} engine on {self.backend} gets the bundle's known answer wrong "
+                f"(error {error:.3g}, allowed {self._job.graph.tolerance:.3g}), so it cannot be trusted. "
+                "Try another back end or precision."
             )
-
-
-def _checked(frame: Image) -> Image:
-    if not isinstance(frame, np.ndarray) or frame.dtype != np.uint8 or frame.shape[2:] != (3,) or not frame.size:
-        got = f"{frame.dtype} {frame.shape}" if isinstance(frame, np.ndarray) else type(frame).__name__
-        raise EdgenetError(f"Expected a uint8 BGR array of height x width x 3, as OpenCV gives it, got {got}.")
-    return frame
 
 
 def load(
@@ -120,7 +158,7 @@ def load(
 ) -> Engine:
     """Open a bundle on the fastest back end that can run here, building its engine if none is cached."""
     opened = bundle if isinstance(bundle, Bundle) else Bundle.open(bundle)
-    chosen = choose_backend(backend)
+    chosen = choose_backend(backend, device)
     if reason := chosen.why_cannot_run():
         raise EdgenetError(f"The {chosen.name} back end cannot run here: {reason}")
     precision = precision or opened.manifest.precision

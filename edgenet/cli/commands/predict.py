@@ -1,41 +1,141 @@
+"""`edgenet predict`: run a bundle on files and cameras."""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from edgenet.cli import options
-from edgenet.cli.console import print_json
-from edgenet.errors import EdgenetError
+from edgenet.cli.console import stderr
+from edgenet.errors import EdgenetError, UsageError
+
+if TYPE_CHECKING:
+    from edgenet.runtime.sources.source import Source
+    from edgenet.runtime.stream import Stream
+
+FRACTION = click.FloatRange(0, 1)
+MAX_STREAMS = 4
+POLL_SECONDS = 0.03
 
 
 @click.command()
-@options.bundle
-@click.argument("sources", nargs=-1, required=True, type=options.PATH, metavar="SOURCE...")
+@click.argument("bundle")
+@click.argument("sources", nargs=-1, required=True, metavar="SOURCE...", envvar="EDGENET_SOURCES")
+@click.option("--confidence", type=FRACTION, help="Detectors: the lowest score to report. Default: 0.25.")
+@click.option("--iou", type=FRACTION, help="Detectors: the overlap above which two boxes are one. Default: 0.45.")
+@click.option("--save", type=options.PATH, metavar="DIR|FILE", help="Write annotated images and videos.")
+@click.option("--show", is_flag=True, help="Watch in a window.")
+@click.option("--serve", is_flag=True, help="Watch in a browser; also serves /health and /metrics.")
+@click.option("--host", default="127.0.0.1", show_default=True, help="For --serve. Any other needs a token.")
+@click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True, help="For --serve.")
+@click.option("--token", envvar="EDGENET_TOKEN", show_envvar=True, help="The secret that --serve asks for.")
+@click.option("--stall-timeout", type=float, default=5, help="Seconds without a frame before reconnecting. Default: 5.")
+@click.option("--wait", type=click.FloatRange(0), help="Seconds to wait for a first camera, or inf. Default: 10.")
+@click.option("--streams", type=click.IntRange(1, 64), help="Frames computed at once. Default: by the sources.")
 @options.engine
 @options.as_json
-def command(bundle: Path, sources: tuple[Path, ...], as_json: bool, **engine_options: Any) -> None:
-    """Run a bundle on images and folders."""
-    from edgenet.data.images import list_images, map_images
-    from edgenet.runtime.classification import Classification
-    from edgenet.runtime.engine import load
+def command(
+    bundle: str,
+    sources: tuple[str, ...],
+    save: Path | None,
+    show: bool,
+    serve: bool,
+    host: str,
+    port: int,
+    token: str | None,
+    stall_timeout: float,
+    streams: int | None,
+    as_json: bool,
+    **chosen: Any,
+) -> None:
+    """Run a bundle on images, folders, videos and cameras.
 
-    paths = [path for source in sources for path in (list_images(source) if source.is_dir() else [source])]
-    if not paths:
-        raise EdgenetError(f"{sources[0]} holds no images.")
-    results = []
-    with load(bundle, **engine_options) as engine:
-        for path, result in zip(paths, map_images(engine, paths), strict=True):
-            if result is None:
-                continue
-            results.append({"source": path, **result.to_dict()})
-            if not as_json:
-                found = (
-                    result.top(1)
-                    if isinstance(result, Classification)
-                    else zip(result.labels, result.confidence, strict=True)
-                )
-                click.echo(f"{path}: " + ", ".join(f"{label} {confidence:.0%}" for label, confidence in found))
-    if as_json:
-        print_json(results)
-    if broken := len(paths) - len(results):
-        raise EdgenetError(f"{broken} of {len(paths)} files could not be read.")
+    A camera is a USB number such as 0, /dev/video0, an rtsp://, http:// or csi:// address, or a GStreamer pipeline.
+    To keep passwords off the command line, put the addresses in EDGENET_SOURCES.
+
+    --json prints one array for images, and a line per frame if there is a video or a camera.
+    """
+    from edgenet.cli.events import JsonResults, StatusLine, TextResults
+    from edgenet.runtime.display.recorder import Recorder
+    from edgenet.runtime.display.window import Window
+    from edgenet.runtime.engine import load
+    from edgenet.runtime.sources.address import redact
+    from edgenet.runtime.sources.parsing import parse_sources
+    from edgenet.runtime.sources.recorded import Stills
+
+    if redact(bundle) != bundle and not Path(bundle).is_dir():
+        raise UsageError(f"The bundle comes first, then the cameras; got {redact(bundle)}.")
+    if serve:
+        from edgenet.runtime.display.preview import Preview, check_access
+
+        check_access(host, token)
+    parsed = parse_sources(sources, stall_timeout=stall_timeout)
+    settings = {name: value for name in ("confidence", "iou", "wait") if (value := chosen.pop(name)) is not None}
+    engine = load(bundle, streams=streams or _streams_for(parsed), **chosen)
+
+    with engine, _stop_requests() as stop, engine.stream(parsed, **settings) as stream, ExitStack() as stack:
+        views: list[Any] = []
+
+        def add(view: Any) -> Any:
+            views.append(stack.enter_context(closing(view)))
+            return view
+
+        if save:
+            add(Recorder(save, parsed))
+        window = add(Window(parsed, stop.set)) if show else None
+        if serve:
+            url = add(Preview(stream.status, host, port, token)).url
+            stderr.print(f"Preview at {url}{'?token=YOUR_TOKEN' if token else ''}")
+        add(JsonResults(parsed) if as_json else TextResults(parsed))
+        refreshed = [window] if window else []
+        if not all(isinstance(source, Stills) for source in parsed):
+            refreshed.append(stack.enter_context(closing(StatusLine(stream.status))))
+        while not (stream.closed or stop.is_set()):
+            if window and window.is_holding:
+                time.sleep(POLL_SECONDS)
+            elif event := stream.poll(POLL_SECONDS):
+                for view in views:
+                    view.show(event)
+            for view in refreshed:
+                view.refresh()
+        unfinished = not stream.closed and not any(source.live for source in parsed) and (save or not show)
+        stream.stop()
+    _require_complete(stream, bool(unfinished))
+
+
+def _streams_for(sources: Sequence["Source"]) -> int:
+    """One frame is done soonest by all cores together; frames that wait anyway are done sooner side by side."""
+    from edgenet.runtime.sources.recorded import Stills
+
+    waiting = sum(len(s.paths) if isinstance(s, Stills) else 1 if s.live else MAX_STREAMS for s in sources)
+    return min(waiting, MAX_STREAMS, os.cpu_count() or 1)
+
+
+@contextmanager
+def _stop_requests() -> Iterator[threading.Event]:
+    """Ctrl-C and SIGTERM set the event, so that files are finished. A second one ends the process at once."""
+    stop = threading.Event()
+
+    def request_stop(number: int, frame: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        stop.set()
+
+    earlier = {number: signal.signal(number, request_stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield stop
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+
+
+def _require_complete(stream: "Stream", unfinished: bool) -> None:
+    if broken := sum(status.broken_files for status in stream.status()):
+        raise EdgenetError(f"{broken} {'file' if broken == 1 else 'files'}, named above, could not be read.")
+    if unfinished:
+        raise EdgenetError("Stopped before the last frame. The results up to here are complete.")

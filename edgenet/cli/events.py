@@ -1,0 +1,117 @@
+"""A stream on the terminal: results on stdout, the status line on stderr."""
+
+import json
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+import click
+from rich.live import Live
+from rich.text import Text
+
+from edgenet.cli.console import print_json, stderr, stdout
+from edgenet.runtime.classification import Classification
+from edgenet.runtime.detections import Detections
+from edgenet.runtime.events import Event, Status
+from edgenet.runtime.sources.recorded import Stills
+from edgenet.runtime.sources.source import Source
+
+LOGGED_STATUS_SECONDS = 60
+
+
+class TextResults:
+    """A line for each image. For videos and cameras, a line whenever the answer changes."""
+
+    def __init__(self, sources: Sequence[Source]) -> None:
+        self._sources = sources
+        self._answers: dict[int, str] = {}
+
+    def show(self, event: Event) -> None:
+        if isinstance(self._sources[event.channel], Stills):
+            click.echo(_printable(f"{event.source}: {_details(event.result)}"))
+        elif (answer := _answer(event.result)) != self._answers.get(event.channel):
+            self._answers[event.channel] = answer
+            clock = time.strftime("%H:%M:%S", time.localtime(event.timestamp))
+            when = clock if event.position is None else f"{event.position:.2f} s"
+            click.echo(_printable(f"{event.source} at {when}: {answer}"))
+
+    def close(self) -> None:
+        sys.stdout.flush()
+
+
+class JsonResults:
+    """Images alone make one array. With a video or a camera, there is an object per line."""
+
+    def __init__(self, sources: Sequence[Source]) -> None:
+        self._is_array = all(isinstance(source, Stills) for source in sources)
+        self._has_begun = False
+
+    def show(self, event: Event) -> None:
+        if self._is_array:
+            click.echo((", " if self._has_begun else "[") + json.dumps(event.to_dict()), nl=False)
+        else:
+            print_json(event.to_dict())
+        self._has_begun = True
+
+    def close(self) -> None:
+        if self._is_array:
+            click.echo("]" if self._has_begun else "[]")
+
+
+class StatusLine:
+    """Kept current on a terminal, and written once a minute to a log."""
+
+    def __init__(self, status: Callable[[], Sequence[Status]]) -> None:
+        self._status = status
+        self._began = self._logged_at = time.monotonic()
+        self._live = Live(console=stderr, get_renderable=self._text, transient=True, redirect_stdout=stdout.is_terminal)
+        if stderr.is_terminal:
+            self._live.start()
+
+    def refresh(self) -> None:
+        if not stderr.is_terminal and time.monotonic() - self._logged_at > LOGGED_STATUS_SECONDS:
+            self._logged_at = time.monotonic()
+            stderr.print(self._text())
+
+    def close(self) -> None:
+        self._live.stop()
+        seconds = time.monotonic() - self._began
+        for status in self._status():
+            if status.results:
+                totals = f"{status.results} frames in {seconds:.1f} s, {_figures(status, status.results / seconds)}"
+                stderr.print(_printable(f"{status.source}: {totals}"))
+
+    def _text(self) -> Text:
+        lines = [
+            f"{status.source}: {_figures(status, status.fps) if status.state == 'running' else status.state}"
+            for status in self._status()
+            if status.state != "finished"
+        ]
+        return Text("\n".join(map(_printable, lines)), style="cyan")
+
+
+def _figures(status: Status, fps: float) -> str:
+    reconnects = f", {status.reconnects} reconnects" if status.reconnects else ""
+    return f"{fps:.1f} FPS, latency {1000 * (status.latency or 0):.0f} ms, {status.dropped} dropped{reconnects}"
+
+
+def _answer(result: object) -> str:
+    if isinstance(result, Classification):
+        return result.label
+    if isinstance(result, Detections):
+        return ", ".join(f"{count} {label}" for label, count in sorted(Counter(result.labels).items())) or "nothing"
+    return "raw outputs, which --json prints"
+
+
+def _details(result: object) -> str:
+    if isinstance(result, Classification):
+        return ", ".join(f"{label} {share:.1%}" for label, share in result.top(3))
+    if isinstance(result, Detections) and len(result):
+        return ", ".join(f"{label} {share:.0%}" for label, share in zip(result.labels, result.confidence, strict=True))
+    return _answer(result)
+
+
+def _printable(text: str) -> str:
+    """File names and labels may hold line breaks, terminal codes or bytes that are no text."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

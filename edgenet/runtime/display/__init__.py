@@ -1,0 +1,1 @@
+"""Where annotated frames go: files, a window and a browser."""

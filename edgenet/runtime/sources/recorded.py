@@ -1,0 +1,80 @@
+"""Sources that need no connection: image files, video files and an application's own frames."""
+
+import threading
+from collections.abc import Generator, Iterable
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from edgenet.data.images import map_images
+from edgenet.runtime.frames import as_bgr
+from edgenet.runtime.sources.source import Capture, Source
+
+# A damaged frame and the end of the file look alike, so reading goes on until this many fail in a row.
+MAX_FAILED_READS = 100
+# FFmpeg would play a text file as a scrolling terminal.
+TEXT_CODEC = cv2.VideoWriter.fourcc(*"ansi")
+
+
+class Stills(Source):
+    def __init__(self, name: str, paths: list[Path], relative_names: dict[Path, Path]) -> None:
+        super().__init__(name)
+        self.paths = paths
+        self.relative_names = relative_names
+        """Each image's path below the folder that it was given with."""
+
+    def captures(self, stopping: threading.Event) -> Generator[Capture, None, None]:
+        for path, image in zip(self.paths, map_images(lambda image: image, self.paths), strict=True):
+            if image is None:
+                self.broken_files += 1
+                self.problem = f"{path} could not be read."
+            else:
+                yield Capture(image, str(path))
+
+
+class Video(Source):
+    def __init__(self, name: str, path: Path) -> None:
+        super().__init__(name)
+        self._path = path
+
+    def captures(self, stopping: threading.Event) -> Generator[Capture, None, None]:
+        # OpenCV crashes on a name that is not UTF-8 unless it comes as bytes; an absolute one is never taken for a URL.
+        video = cv2.VideoCapture(bytes(self._path.resolve()))  # type: ignore[call-overload]
+        try:
+            self.fps = video.get(cv2.CAP_PROP_FPS)
+            promised = video.get(cv2.CAP_PROP_FRAME_COUNT)
+            read, damaged, failures, position = 0, 0, 0, 0.0
+            while failures < MAX_FAILED_READS and video.get(cv2.CAP_PROP_FOURCC) != TEXT_CODEC:
+                decoded, frame = video.read()
+                if decoded:
+                    read, damaged, failures = read + 1, damaged + failures, 0
+                    position = video.get(cv2.CAP_PROP_POS_MSEC) / 1000
+                    yield Capture(np.asarray(frame), self.name, position)
+                else:
+                    failures += 1
+        finally:
+            video.release()
+        if not read:
+            self.report_broken(f"{self._path} is empty, cut short or neither an image nor a video that OpenCV reads.")
+        elif damaged:
+            self.report_broken(f"{self._path} is damaged: {damaged} of its frames could not be decoded.")
+        elif is_cut_short(read, position, promised, self.fps):
+            self.report_broken(f"{self._path} is cut short: it ends after {read} of about {promised:.0f} frames.")
+
+
+def is_cut_short(read: int, position: float, promised: float, fps: float) -> bool:
+    """Many containers only estimate their frame count, so both the count and the time must be well short."""
+    return max(read, position * fps + 1) < 0.9 * promised
+
+
+class Frames(Source):
+    def __init__(self, name: str, frames: Iterable[Any], *, live: bool) -> None:
+        super().__init__(name, live=live)
+        self._frames = frames
+
+    def captures(self, stopping: threading.Event) -> Generator[Capture, None, None]:
+        for frame in self._frames:
+            # Camera SDKs fill the same buffer again.
+            yield Capture(as_bgr(frame).copy(), self.name)

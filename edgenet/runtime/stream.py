@@ -1,0 +1,114 @@
+"""Results for the frames of one or several sources, as they come."""
+
+import time
+import weakref
+from collections.abc import AsyncIterator, Callable
+from typing import Any
+
+from numpy.typing import NDArray
+
+from edgenet.errors import EdgenetError
+from edgenet.runtime.events import Event, Meter, Status
+from edgenet.runtime.scheduler import Lane, Scheduler, Work
+
+CHECK_SECONDS = 0.1
+
+Interpret = Callable[[list[NDArray[Any]], tuple[int, int]], Any]
+
+
+class Stream:
+    """The events of `Engine.stream`. It closes at its end, on an error, or when nothing refers to it."""
+
+    def __init__(self, scheduler: Scheduler, interpret: Interpret, wait: float) -> None:
+        self._scheduler, self._interpret = scheduler, interpret
+        self._meters = {lane: Meter() for lane in scheduler.lanes}
+        self._give_up_at = time.monotonic() + wait
+        self._finalizer = weakref.finalize(self, scheduler.close)
+
+    def __iter__(self) -> "Stream":
+        return self
+
+    def __next__(self) -> Event:
+        while (event := self.poll(CHECK_SECONDS)) is None:
+            if self.closed:
+                raise StopIteration
+        return event
+
+    async def __aiter__(self) -> AsyncIterator[Event]:
+        import asyncio  # Slow to import, and loaded already by whoever gets here.
+
+        while not self.closed:
+            # Only the waiting is in a thread, so a cancelled task loses no frame.
+            await asyncio.to_thread(self._scheduler.wait, CHECK_SECONDS)
+            if event := self.poll(0):
+                yield event
+
+    def poll(self, timeout: float) -> Event | None:
+        """The next event, or None if there is none within `timeout` seconds or the stream is `closed`."""
+        self._scheduler.wait(timeout)
+        try:
+            if self._scheduler.stopping.is_set():
+                self.close()
+            elif taken := self._scheduler.take():
+                return self._event(*taken)
+            elif self._scheduler.is_over():
+                self._require_a_working_source()
+                self.close()
+            elif time.monotonic() > self._give_up_at:
+                self._require_a_working_source()
+        except Exception:
+            self.close()
+            raise
+        return None
+
+    def status(self) -> list[Status]:
+        """How each source is doing. Safe from any thread."""
+        return [
+            Status(
+                source=lane.source.name,
+                state=lane.source.state,
+                problem=lane.source.problem,
+                results=meter.count,
+                dropped=lane.dropped,
+                reconnects=lane.source.reconnects,
+                broken_files=lane.source.broken_files,
+                fps=meter.fps(),
+                latency=meter.latency(),
+            )
+            for lane, meter in self._meters.items()
+        ]
+
+    def stop(self) -> None:
+        """Make the iteration end. It returns at once, so it suits a signal handler or another thread."""
+        self._scheduler.stopping.set()
+
+    def close(self) -> None:
+        """Stop, and wait until the sources are released."""
+        self._finalizer()
+
+    @property
+    def closed(self) -> bool:
+        return not self._finalizer.alive
+
+    def __enter__(self) -> "Stream":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _event(self, lane: Lane, work: Work) -> Event:
+        capture = work.capture
+        assert work.outputs is not None
+        result = self._interpret(work.outputs, capture.frame.shape[:2])
+        latency = time.monotonic() - capture.clock
+        self._meters[lane].add(latency)
+        channel = self._scheduler.lanes.index(lane)
+        timestamp = time.time() - latency
+        return Event(capture.name, work.index, timestamp, capture.position, latency, result, capture.frame, channel)
+
+    def _require_a_working_source(self) -> None:
+        """Sources that all fail from the start are more likely mistyped than down."""
+        sources = self.status()
+        if sources and all(status.problem and not status.results and status.state != "running" for status in sources):
+            problems = "".join(f"\n  {status.problem}" for status in sources[:10])
+            raise EdgenetError(f"No source gave a frame:{problems}")

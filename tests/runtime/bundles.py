@@ -1,0 +1,58 @@
+"""Bundles that need no build: a classifier and a detector that name a frame's dominant colour."""
+
+import numpy as np
+import onnx.parser
+
+from edgenet.bundle import Manifest, writing_bundle
+from edgenet.card import ModelCard
+from edgenet.preprocess import Preprocess
+
+COLOURS = ("blue", "green", "red")
+HEADER = '<ir_version: 8, opset_import: ["" : 17]>'
+MEAN_COLOUR = """
+    pixels = Cast<to = 1>(image)
+    mean = ReduceMean<axes = [1, 2], keepdims = 0>(pixels)
+"""
+CLASSIFIER = """
+    colour (uint8[N, 32, 32, 3] image) => (float[N, 3] logits) <float scale = {32}> {
+        MEAN_COLOUR
+        logits = Div(mean, scale)
+    }"""
+# One box over the middle half of the frame.
+DETECTOR = """
+    colour (uint8[N, 32, 32, 3] image) => (float[N, 1, 4] boxes, float[N, 1, 3] scores)
+    <float scale = {255}, int64[1] one = {1}, int64[1] last = {2}, float zero = {0}, float[4] box = {8, 8, 24, 24}> {
+        MEAN_COLOUR
+        scaled = Div(mean, scale)
+        scores = Unsqueeze(scaled, one)
+        total = ReduceSum(scores, last)
+        zeros = Mul(total, zero)
+        boxes = Add(zeros, box)
+    }"""
+
+
+def colour_bundle(folder, task="classify", *, batch=1, origin="user", labels=COLOURS):
+    image = np.full((1, 32, 32, 3), (32, 64, 128), np.uint8)
+    mean = image[:, 0, 0].astype(np.float32)
+    answer = [np.float32([[[8, 8, 24, 24]]]), mean[None] / 255] if task == "detect" else [mean / 32]
+    text = (DETECTOR if task == "detect" else CLASSIFIER).replace("MEAN_COLOUR", MEAN_COLOUR)
+    preprocess = Preprocess(size=(32, 32), resize="stretch")
+    card = ModelCard(arch="colour", task=task, preprocess=preprocess, labels=labels, origin=origin, weights="by hand")
+    with writing_bundle(folder) as writer:
+        graph = writer.add_graph("fp32", onnx.parser.parse_model(HEADER + text).SerializeToString(), 0.01)
+        manifest = Manifest(
+            edgenet_version="0",
+            model=card,
+            precision="fp32",
+            batch=batch,
+            dynamic_batch=True,
+            graphs={"fp32": graph},
+            sample=writer.add_known_answer(image, answer),
+        )
+        return writer.publish(manifest).folder
+
+
+def solid(colour, height=48, width=64):
+    frame = np.zeros((height, width, 3), np.uint8)
+    frame[..., COLOURS.index(colour)] = 230
+    return frame
