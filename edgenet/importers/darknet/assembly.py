@@ -17,8 +17,8 @@ MAX_TENSOR_ELEMENTS = 1 << 30
 OUTPUTS = ("yolo", "softmax", "soft")
 
 
-def assemble(sections: Sequence[Section], size: Pair, cfg: str) -> DarknetClassifier | DarknetDetector:
-    """The untrained network that the layer sections of the text `cfg` describe, checked at an input of `size`."""
+def assemble(sections: Sequence[Section], size: Pair) -> DarknetClassifier | DarknetDetector:
+    """The untrained network that the layer sections describe, checked at an input of `size`."""
     layers: list[nn.Module] = []
     sources = [sources_of(section, number) for number, section in enumerate(sections)]
     results = {IMAGE: torch.zeros(0, 3, *size)}  # An empty batch gives every shape at no cost.
@@ -42,7 +42,6 @@ def assemble(sections: Sequence[Section], size: Pair, cfg: str) -> DarknetClassi
     for section in sections:
         if section.kind != "cost":
             refuse_unread_options(section)
-    network.cfg = cfg
     return network
 
 

@@ -22,7 +22,7 @@ MAX_CFG_BYTES = 1 << 20
 def load_darknet(source: ModelSource) -> Network:
     """The network of the cfg file `source.arch`, with a .weights file or random weights."""
     assert isinstance(source.arch, str | os.PathLike)
-    path = Path(source.arch)
+    path = Path(source.arch).expanduser()
     if path.is_file() and path.stat().st_size > MAX_CFG_BYTES:
         raise EdgenetError(f"{path} is over {MAX_CFG_BYTES >> 20} MiB, so it is no Darknet cfg.")
     text = read_text(path)
@@ -33,11 +33,11 @@ def load_darknet(source: ModelSource) -> Network:
     random = os.fspath(source.weights) == "random"
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
-        module = assemble(sections, preprocess.size, text)
+        module = assemble(sections, preprocess.size)
         if random:
             torch.optim.swa_utils.update_bn([torch.rand(2, 3, *preprocess.size)], module)
         else:
-            load_weights(module, Path(source.weights), path.name)
+            load_weights(module, Path(source.weights).expanduser(), path.name)
     card = ModelCard(
         arch=path.name,
         task="detect" if _detects(sections) else "classify",
@@ -46,18 +46,18 @@ def load_darknet(source: ModelSource) -> Network:
         origin="random" if random else "user",
         weights=Path(source.weights).name,
     )
-    return Network(module.eval(), card)
+    return Network(module.eval(), card, text)
 
 
 def darknet_architecture(text: str, name: str) -> Architecture:
-    """A cfg as a row of the zoo, for any number of classes. Its networks keep the text as their `cfg`."""
+    """A cfg as a row of the zoo, for any number of classes."""
     net, *sections = parse_cfg(text, name)
     preprocess = _preprocess(net, sections)
 
     def create(classes: int) -> nn.Module:
         _, *changed = parse_cfg(text, name)
         set_classes(changed, classes)
-        return assemble(changed, preprocess.size, text).train()
+        return assemble(changed, preprocess.size).train()
 
     return Architecture(
         name, create, preprocess, count_classes(sections), "detect" if _detects(sections) else "classify"

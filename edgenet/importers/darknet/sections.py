@@ -29,7 +29,7 @@ WITHOUT_EFFECT = frozenset(
     dont_update dot dropblock dropblock_size_abs dropblock_size_rel focal_loss grad_centr ignore_thresh iou_loss
     iou_normalizer iou_thresh iou_thresh_kind jitter label_smooth_eps learning_rate max max_delta nms_kind noloss
     obj_normalizer objectness_smooth onlyforward random resize show_details stopbackward stream train_only_bn
-    truth_thresh uc_normalizer wait_stream
+    nms_threshold thresh truth_thresh uc_normalizer wait_stream
     """.split()  # noqa: SIM905
 )
 # Features that are not implemented, with the value that switches each off.

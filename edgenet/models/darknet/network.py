@@ -28,9 +28,6 @@ class Layers(nn.ModuleList):
 
 
 class DarknetClassifier(nn.Module):
-    cfg: str
-    """The text that describes the network, which a checkpoint must keep."""
-
     def __init__(self, layers: Layers) -> None:
         super().__init__()
         self.layers = layers
@@ -40,8 +37,6 @@ class DarknetClassifier(nn.Module):
 
 
 class DarknetDetector(Detector):
-    cfg: str
-
     def __init__(self, layers: Layers, levels: Sequence[YoloLevel], classes: int, bounded_sizes: bool) -> None:
         super().__init__(levels, classes, bounded_sizes)
         self.layers = layers
