@@ -87,18 +87,27 @@ class Preprocess(Record):
         return np.ascontiguousarray((rgb if self.color == "rgb" else rgb[..., ::-1]).transpose(0, 3, 1, 2))
 
     def _resized(self, image: Image, height: int, width: int) -> Image:
-        if image.shape[:2] == (height, width):
-            return image
-        if self.antialias and (image.shape[0] > height or image.shape[1] > width):
-            return _shrunk(image, height, width)
         method = cv2.INTER_CUBIC if self.interpolation == "cubic" else cv2.INTER_LINEAR
-        return np.asarray(cv2.resize(image, (width, height), interpolation=method))
+        if not self.antialias:
+            return _interpolated(image, height, width, method)
+        # OpenCV averages quickly only when it halves. So halve while that fits, then go to twice the size and halve.
+        image = _halved_towards(image, height, width)
+        rows, columns = (
+            2 * side if side < now else side for side, now in zip((height, width), image.shape[:2], strict=True)
+        )
+        return _halved_towards(_interpolated(image, rows, columns, method), height, width)
 
 
-def _shrunk(image: Image, height: int, width: int) -> Image:
-    """Area averaging. OpenCV vectorises it only for exact halving, so most of the way is covered by halves."""
-    while image.shape[0] >= 2 * height and image.shape[1] >= 2 * width:
-        half_height, half_width = image.shape[0] // 2, image.shape[1] // 2
-        even = image[: 2 * half_height, : 2 * half_width]
-        image = np.asarray(cv2.resize(even, (half_width, half_height), interpolation=cv2.INTER_AREA))
-    return np.asarray(cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA))
+def _interpolated(image: Image, height: int, width: int, method: int) -> Image:
+    if image.shape[:2] == (height, width):
+        return image
+    return np.asarray(cv2.resize(image, (width, height), interpolation=method))
+
+
+def _halved_towards(image: Image, height: int, width: int) -> Image:
+    """Each side halved for as long as it stays at least the given one. At that ratio, linear is the mean of a pair."""
+    while image.shape[0] >= 2 * height or image.shape[1] >= 2 * width:
+        down, across = 1 + (image.shape[0] >= 2 * height), 1 + (image.shape[1] >= 2 * width)
+        rows, columns = image.shape[0] // down, image.shape[1] // across
+        image = _interpolated(image[: rows * down, : columns * across], rows, columns, cv2.INTER_LINEAR)
+    return image
