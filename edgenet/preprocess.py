@@ -106,8 +106,11 @@ def _interpolated(image: Image, height: int, width: int, method: int) -> Image:
 
 def _halved_towards(image: Image, height: int, width: int) -> Image:
     """Each side halved for as long as it stays at least the given one. At that ratio, linear is the mean of a pair."""
+    from_start = False
     while image.shape[0] >= 2 * height or image.shape[1] >= 2 * width:
         down, across = 1 + (image.shape[0] >= 2 * height), 1 + (image.shape[1] >= 2 * width)
         rows, columns = image.shape[0] // down, image.shape[1] // across
-        image = _interpolated(image[: rows * down, : columns * across], rows, columns, cv2.INTER_LINEAR)
+        # An odd pixel is left out at each end in turn, so that the shifts do not add up.
+        even = image[-rows * down :, -columns * across :] if from_start else image[: rows * down, : columns * across]
+        image, from_start = _interpolated(even, rows, columns, cv2.INTER_LINEAR), not from_start
     return image

@@ -72,7 +72,7 @@ def csi_pipeline(url: str) -> str:
     """The GStreamer pipeline for a Jetson's CSI camera, such as `csi://0?width=1920&height=1080&fps=30&flip=2`."""
     parts = urlsplit(url)
     given = dict(parse_qsl(parts.query, keep_blank_values=True))
-    if given.keys() - CSI_DEFAULTS.keys() or not re.fullmatch(r"\d+( \d+)*", " ".join([parts.netloc, *given.values()])):
+    if given.keys() - CSI_DEFAULTS.keys() or not all(map(str.isdecimal, [parts.netloc, *given.values()])):
         raise UsageError(f"Cannot read {redact(url)}. Write csi://0 or csi://0?width=1920&height=1080&fps=30&flip=2.")
     width, height, fps, flip = (CSI_DEFAULTS | given).values()
     return (

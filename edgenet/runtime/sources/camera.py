@@ -15,8 +15,8 @@ from edgenet.runtime.sources.source import Capture, Source
 log = logging.getLogger(__name__)
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.5, 8.0
-# Beyond the stall timeout, a first frame may wait for a login and for a key frame.
-OPENING_SECONDS = 10.0
+# A first frame waits for the login, for a key frame and for the decoder to catch up.
+OPENING_TIMEOUTS, OPENING_SECONDS = 3, 5.0
 
 
 class Camera(Source):
@@ -49,7 +49,7 @@ class Camera(Source):
 
     def _connection(self, stopping: threading.Event) -> Generator[Capture, None, str | None]:
         """Yields one connection's frames and returns what ended it, or None for a recording that is complete."""
-        timeout, read = self._stall_timeout + OPENING_SECONDS, 0
+        timeout, read = OPENING_TIMEOUTS * self._stall_timeout + OPENING_SECONDS, 0
         with closing(Decoder(self._address, timeout)) as decoder:
             try:
                 while True:
@@ -66,7 +66,7 @@ class Camera(Source):
                 return f"no frame for {timeout:g} s"
             except EOFError:
                 if not read:
-                    return f"cannot connect ({decoder.cause() or 'no video found there'})"
+                    return f"cannot connect ({decoder.cause() or 'no video at that address'})"
                 if read == 1 and self._address.may_be_picture:
                     return None
                 if self.live or is_cut_short(read, decoded.position, decoded.frame_count, decoded.fps):

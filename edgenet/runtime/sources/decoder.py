@@ -26,7 +26,7 @@ from edgenet.runtime.sources.address import Address
 
 # Only these words of the decoder's log are ever repeated, so no password can be.
 CAUSES = re.compile(
-    r"401 Unauthorized|403 Forbidden|404 Not Found|HTTP error \d{3}|Connection (?:refused|reset|timed out)|"
+    r"Bad Request|Unauthorized|Forbidden|Not Found|HTTP error \d{3}|Connection (?:refused|reset|timed out)|"
     r"No route to host|Network is unreachable|Failed to resolve hostname|Permission denied|Device or resource busy|"
     r"Invalid data found|Server returned 5XX|can't open camera|no element \"\w+src\"|no element|no property|"
     r"could not link|syntax error|not-negotiated|No cameras available|Resource not found"

@@ -14,6 +14,7 @@ import cv2
 HEADER = struct.Struct("3i4d")
 """Precedes a frame's pixels: height, width, channels; clock, position, frames per second, frames in all."""
 RELEASE_SECONDS = 0.5
+LONGEST_SKIP_SECONDS = 2
 
 
 def exit_after_parent() -> None:
@@ -21,6 +22,15 @@ def exit_after_parent() -> None:
     os.read(0, 1)
     time.sleep(RELEASE_SECONDS)
     os._exit(0)
+
+
+def skip_backlog(video: cv2.VideoCapture) -> None:
+    """FFmpeg keeps the second or so that it probed while connecting. A frame is fresh once it had to be waited for."""
+    half_interval = 0.5 / min(max(video.get(cv2.CAP_PROP_FPS), 1), 60)
+    video.grab()  # A key frame, which is slow to decode.
+    deadline = time.monotonic() + LONGEST_SKIP_SECONDS
+    while (began := time.monotonic()) < deadline and video.grab() and time.monotonic() - began < half_interval:
+        pass
 
 
 def send_frames(video: cv2.VideoCapture, channel: socket.socket) -> None:
@@ -47,6 +57,8 @@ def main() -> None:
     else:
         channel = socket.socket(fileno=handle)
     video = cv2.VideoCapture(target, api, settings)
+    if str(target).startswith(("rtsp://", "rtsps://")):
+        skip_backlog(video)
     with suppress(ConnectionError):
         send_frames(video, channel)
     video.release()
