@@ -1,0 +1,30 @@
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from edgenet.cli import options
+from edgenet.cli.console import print_json
+
+
+@click.command()
+@options.bundle
+@click.option("-o", "--output", type=options.PATH, help="A new or empty folder. Default: BUNDLE-export.")
+@click.option(
+    "--tensorrt", default="10.3", show_default=True, metavar="VERSION", help="The TensorRT that will read it."
+)
+@click.option("--opset", type=click.IntRange(13, 17), help="Default: 17, or 13 for a TensorRT before 8.5.")
+@click.option("--deepstream", is_flag=True, help="Give a classifier a softmax and DeepStream's label format.")
+@options.as_json
+def command(bundle: Path, output: Path | None, as_json: bool, **choices: Any) -> None:
+    """Write plain files for C++, DeepStream and older Jetsons."""
+    from edgenet.export.files import export
+
+    written = export(bundle, output or f"{bundle.resolve().name}-export", **choices)
+    if as_json:
+        print_json(asdict(written))
+        return
+    click.echo(f"Wrote {', '.join(written.files)} in {written.folder}.\n\nIn that folder on the device, run one of:")
+    for line in written.trtexec.values():
+        click.echo(f"  {line}")

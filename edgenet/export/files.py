@@ -1,0 +1,91 @@
+"""A bundle as plain files. Each graph is run against the bundle's known answer before anything is written."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from edgenet.backends.onnxruntime import inference_session, session_options
+from edgenet.backends.tensorrt.implicit_int8 import strip_quantization
+from edgenet.bundle import Bundle, StoredGraph
+from edgenet.errors import EdgenetError, UsageError
+from edgenet.export import instructions
+from edgenet.export.portable import give_probabilities, lower_opset, take_float_planes
+from edgenet.files import write_atomically
+from edgenet.runtime.known_answer import output_error
+
+OPSETS = range(13, 18)
+
+
+@dataclass(frozen=True)
+class Export:
+    folder: Path
+    files: list[str]
+    opset: int
+    trtexec: dict[str, str]
+
+
+def export(
+    bundle: str | os.PathLike[str],
+    folder: str | os.PathLike[str],
+    *,
+    tensorrt: str = "10.3",
+    opset: int | None = None,
+    deepstream: bool = False,
+) -> Export:
+    """`deepstream` gives a classifier the softmax and the one-line label file that DeepStream's parser expects."""
+    opened, folder, version = Bundle.open(bundle), Path(folder).expanduser(), instructions.Version.parse(tensorrt)
+    opset = opset or (OPSETS[-1] if version >= (8, 5) else OPSETS[0])
+    if opset not in OPSETS:
+        raise UsageError(f"--opset must be from {OPSETS[0]} to {OPSETS[-1]}.")
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise EdgenetError(f"{folder} exists and is not an empty folder, so it is left alone. Choose another -o.")
+    manifest, stored = opened.manifest, opened.manifest.graphs
+    softmax = deepstream and manifest.model.task == "classify"
+
+    sources = {"fp32": opened.graph("fp32", "tensorrt"), "int8": stored.get("int8-tensorrt")}
+    sources |= {} if version.has_precision_flags else {"fp16": stored.get("fp16")}
+    graphs = {name: (opened.read(graph), graph) for name, graph in sources.items() if graph}
+    implicit = strip_quantization(graphs["int8"][0]) if "int8" in graphs and version.has_precision_flags else None
+    if implicit:
+        graphs["int8-implicit"] = implicit.onnx, graphs["int8"][1]
+    models = {name: _portable(opened, *graph, opset) for name, graph in graphs.items()}
+
+    texts = {}
+    if implicit:
+        tensors = [name for node in models["int8-implicit"].graph.node for name in node.output]
+        scales = {name: implicit.scales[name] for name in tensors if name in implicit.scales}
+        texts[instructions.CACHE] = instructions.calibration_cache(scales, version)
+    if labels := [" ".join(label.split()) for label in manifest.model.labels]:
+        texts["labels.txt"] = (";".join(x.replace(";", ",") for x in labels) if softmax else "\n".join(labels)) + "\n"
+    commands = instructions.trtexec_lines(manifest, models, version)
+    outputs = "probabilities" if softmax else manifest.model.task
+    texts["README.txt"] = instructions.readme(manifest, outputs, commands, version)
+
+    for model in models.values() if softmax else ():
+        give_probabilities(model)
+    files = {f"{name}.onnx": model.SerializeToString() for name, model in models.items()}
+    files |= {name: text.encode() for name, text in texts.items()}
+    for name, content in files.items():
+        write_atomically(folder / name, content)
+    return Export(folder, list(files), opset, commands)
+
+
+def _portable(bundle: Bundle, content: bytes, stored: StoredGraph, opset: int) -> onnx.ModelProto:
+    inference_session(content, session_options())  # Refuses what is not a graph, or keeps its weights in other files.
+    model = onnx.load_from_string(content)
+    take_float_planes(model)
+    lower_opset(model, opset)
+    session = inference_session(model.SerializeToString(), session_options())
+    image, expected = bundle.known_answer()
+    planes = image.transpose(0, 3, 1, 2).astype(np.float32)
+    batch = planes.repeat(1 if bundle.manifest.dynamic_batch else bundle.manifest.batch, axis=0)
+    error = output_error([output[:1] for output in session.run(None, {model.graph.input[0].name: batch})], expected)
+    if error > stored.tolerance and not bundle.manifest.timing_only:
+        raise EdgenetError(
+            f"At opset {opset}, {stored.name} gets the bundle's known answer wrong (error {error:.3g}, allowed "
+            f"{stored.tolerance:.3g}), so nothing was exported. Try a higher --opset."
+        )
+    return model
