@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from edgenet.errors import EdgenetError
 from edgenet.importers.darknet.cfg import Section
-from edgenet.importers.darknet.sections import Input, create_layer, refuse_unread_options, sources_of
+from edgenet.importers.darknet.sections import SIZE_ADVICE, Input, create_layer, refuse_unread_options, sources_of
 from edgenet.models.darknet.layers import Pair, Route
 from edgenet.models.darknet.network import IMAGE, DarknetClassifier, DarknetDetector, Layers
 from edgenet.models.detection.yolo import BOX_FIELDS, YoloLevel, start_from_priors
@@ -26,7 +26,8 @@ def assemble(sections: Sequence[Section], size: Pair) -> DarknetClassifier | Dar
     for number, section in enumerate(sections):
         inputs = [results[source] for source in sources[number]]
         passes_through = section.kind in (*OUTPUTS, "cost")
-        layers.append(nn.Identity() if passes_through else create_layer(section, Input(inputs[0].shape[1], weights)))
+        before = Input([x.shape[1:] for x in inputs], weights)
+        layers.append(nn.Identity() if passes_through else create_layer(section, before))
         weights += sum(parameter.numel() for parameter in layers[-1].parameters())
         results[number] = _result(section, layers[-1], inputs, size)
 
@@ -78,8 +79,7 @@ def _result(section: Section, layer: nn.Module, inputs: list[Tensor], size: Pair
             result = layer.eval()(*inputs)
     except RuntimeError as error:
         raise section.error(
-            f"[{section.kind}] cannot take {shapes}, which it gets from an image of {size[0]}x{size[1]}. "
-            "Check the layer numbers, and that the input size is a multiple of the network's stride (usually 32)."
+            f"[{section.kind}] cannot take {shapes}, which it gets from an image of {size[0]}x{size[1]}. " + SIZE_ADVICE
         ) from error
     if math.prod(result.shape[1:]) > MAX_TENSOR_ELEMENTS:
         raise section.error(f"[{section.kind}] makes over {MAX_TENSOR_ELEMENTS:,} values from {shapes}.")

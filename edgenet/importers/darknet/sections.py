@@ -3,25 +3,16 @@
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 from torch import nn
 
 from edgenet.importers.darknet.cfg import Section
+from edgenet.models import blocks
 from edgenet.models.darknet.layers import Gate, Maxout, MaxPool, Pair, Route, Shortcut, SpaceToDepth
 
 MAX_WEIGHTS = 500_000_000  # What one ONNX file holds.
-ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
-    "linear": nn.Identity,
-    "leaky": partial(nn.LeakyReLU, 0.1),
-    "relu": nn.ReLU,
-    "relu6": nn.ReLU6,
-    "logistic": nn.Sigmoid,
-    "swish": nn.SiLU,
-    "mish": nn.Mish,
-    "tanh": nn.Tanh,
-    "elu": nn.ELU,
-}
+ACTIVATIONS = blocks.ACTIVATIONS | {"relu6": nn.ReLU6, "tanh": nn.Tanh, "elu": nn.ELU}
+SIZE_ADVICE = "Check the layer numbers, and that the input size is a multiple of the network's stride (usually 32)."
 # Options that change only training or logging. Those of [yolo] include the kind of NMS, which is the runtime's own.
 WITHOUT_EFFECT = frozenset(
     """
@@ -42,10 +33,13 @@ SWITCHED_OFF = {"weights_type": "none", "weights_normalization": "none"} | dict.
 
 @dataclass(frozen=True)
 class Input:
-    """The layer before a section."""
-
-    channels: int
+    shapes: list[tuple[int, ...]]
+    """Channels, height and width of each layer that a section reads."""
     weights_so_far: int
+
+    @property
+    def channels(self) -> int:
+        return self.shapes[0][0]
 
 
 def create_layer(section: Section, before: Input) -> nn.Module:
@@ -114,6 +108,19 @@ def _route(section: Section, before: Input) -> nn.Module:
     return Route(groups, group)
 
 
+def _shortcut(section: Section, before: Input) -> nn.Module:
+    (channels, height, width), *others = before.shapes
+    sums = []
+    for other_channels, other_height, other_width in others:
+        step = other_width // width
+        if (other_height, other_width) != (step * height, step * width):
+            raise section.error(
+                f"[shortcut] cannot add a map of {other_height}x{other_width} to one of {height}x{width}. {SIZE_ADVICE}"
+            )
+        sums.append(blocks.PartialSum(channels, other_channels, step))
+    return Shortcut(sums, _activation(section, "linear"))
+
+
 def _gate(section: Section, before: Input) -> nn.Module:
     section.flag("scale_wh")  # Which axes are broadcast follows from the shapes.
     return Gate(_activation(section, "linear"))
@@ -139,7 +146,7 @@ LAYERS: dict[str, Callable[[Section, Input], nn.Module]] = {
     "avgpool": lambda section, before: nn.AdaptiveAvgPool2d(1),
     "avg": lambda section, before: nn.AdaptiveAvgPool2d(1),
     "route": _route,
-    "shortcut": lambda section, before: Shortcut(_activation(section, "linear")),
+    "shortcut": _shortcut,
     "sam": _gate,
     "scale_channels": _gate,
     "upsample": lambda section, before: nn.Upsample(scale_factor=section.integer("stride", 2)),

@@ -1,5 +1,7 @@
 """The layers whose meaning in Darknet differs from PyTorch's, or that PyTorch lacks."""
 
+from collections.abc import Iterable
+from functools import reduce
 from typing import Any
 
 import torch
@@ -54,33 +56,24 @@ class Maxout(nn.Module):
         self.channels = channels
 
     def forward(self, x: Tensor) -> Tensor:
-        width = int(x.shape[1])
-        if width == self.channels:
+        if int(x.shape[1]) == self.channels:
             return x
-        best = x[:, : self.channels]
-        for start in range(self.channels, width, self.channels):
-            group = x[:, start : start + self.channels]
-            if (short := min(self.channels, width - start)) < self.channels:
-                group = torch.cat([group, x[:, short : self.channels]], 1)
-            best = torch.maximum(best, group)
-        return best
+        groups = list(x.split(self.channels, 1))
+        if (short := int(groups[-1].shape[1])) < self.channels:
+            groups[-1] = torch.cat([groups[-1], groups[0][:, short:]], 1)
+        return reduce(torch.maximum, groups)
 
 
 class Shortcut(nn.Module):
-    """activation(x + others). Only the channels that both have are added, and a larger map is subsampled."""
+    """activation(x + others), with a partial sum for each of the others."""
 
-    def __init__(self, activation: nn.Module) -> None:
+    def __init__(self, sums: Iterable[nn.Module], activation: nn.Module) -> None:
         super().__init__()
-        self.activation = activation
+        self.sums, self.activation = nn.ModuleList(sums), activation
 
     def forward(self, x: Tensor, *others: Tensor) -> Tensor:
-        for other in others:
-            step, spare = int(other.shape[3]) // int(x.shape[3]), int(x.shape[1]) - int(other.shape[1])
-            if step > 1:
-                other = functional.max_pool2d(other, 1, step)
-            if spare:
-                other = functional.pad(other, (0, 0, 0, 0, 0, spare)) if spare > 0 else other[:, :spare]
-            x = x + other
+        for add, other in zip(self.sums, others, strict=True):
+            x = add(x, other)
         return self.activation(x)
 
 

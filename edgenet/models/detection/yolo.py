@@ -9,7 +9,7 @@ Each anchor of each cell is a candidate with 5 + classes logits: x, y, width, he
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -45,8 +45,8 @@ class Candidates(NamedTuple):
     boxes: Tensor
     logits: Tensor
     """(batch, candidates, 1 + classes): objectness, then the classes."""
-    grids: list[Tensor]
-    """Each level's `YoloLevel.grid`."""
+    grid: Tensor
+    """`YoloLevel.grid` over all levels."""
 
 
 class Detector(nn.Module):
@@ -54,7 +54,7 @@ class Detector(nn.Module):
 
     def __init__(self, levels: Sequence[YoloLevel], classes: int, bounded_sizes: bool) -> None:
         super().__init__()
-        self.levels = nn.ModuleList(levels)
+        self.levels = cast(Sequence[YoloLevel], nn.ModuleList(levels))
         self.classes, self.bounded_sizes = classes, bounded_sizes
 
     def maps(self, images: Tensor) -> list[Tensor]:
@@ -63,7 +63,7 @@ class Detector(nn.Module):
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor] | Candidates:
         maps = self.maps(images)
-        grids = [level.grid(_size(map_), _size(images)) for level, map_ in zip(self.levels, maps, strict=True)]  # type: ignore[operator]
+        grids = [level.grid(map_size(map_), map_size(images)) for level, map_ in zip(self.levels, maps, strict=True)]
         fields = BOX_FIELDS + self.classes
         rows = torch.cat(
             [
@@ -75,9 +75,10 @@ class Detector(nn.Module):
         if rows.dtype != torch.float32:  # Mixed precision is too coarse for pixel coordinates.
             rows = rows.float()
         xy, wh, objectness, classes = rows.split([2, 2, 1, self.classes], 2)
-        boxes = self._boxes(xy, wh, np.concatenate(grids, 1))
+        grid = np.concatenate(grids, 1)
+        boxes = self._boxes(xy, wh, grid)
         if self.training:
-            return Candidates(boxes, rows[..., 4:], [torch.from_numpy(grid).to(rows.device) for grid in grids])
+            return Candidates(boxes, rows[..., 4:], torch.from_numpy(grid).to(rows.device))
         return boxes, classes.sigmoid() * objectness.sigmoid()
 
     def _boxes(self, xy: Tensor, wh: Tensor, grid: NDArray[np.float32]) -> Tensor:
@@ -101,6 +102,6 @@ def start_from_priors(output: nn.Conv2d, classes: int) -> None:
         bias[:, BOX_FIELDS:] = -math.log(max(classes - 1, 0.01))
 
 
-def _size(tensor: Tensor) -> tuple[int, int]:
+def map_size(tensor: Tensor) -> tuple[int, int]:
     """Plain integers even while tracing, so that an exported graph has static shapes."""
     return int(tensor.shape[2]), int(tensor.shape[3])

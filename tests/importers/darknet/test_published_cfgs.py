@@ -10,9 +10,10 @@ import torch
 from torch import nn
 
 from edgenet.data.images import read_image
-from edgenet.importers.darknet import load_darknet
+from edgenet.importers.darknet import darknet_architecture, load_darknet
 from edgenet.importers.source import ModelSource
 from edgenet.importers.torch_export import torch_outputs
+from edgenet.models.complexity import count_architecture
 from edgenet.runtime.detections import select_detections
 from tests.importers.darknet.files import values_of, weights_file
 
@@ -65,15 +66,10 @@ def test_trained_models_find_what_opencv_finds(data, name):
             assert any(near & (found.class_id == box["class_id"]) & (abs(found.confidence - box["confidence"]) < 0.01))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", PUBLISHED)
 def test_sizes_are_the_published_ones(data, name):
-    from edgenet.importers.darknet import darknet_architecture
-    from tests.models.detection.sizes import paper_size
-
-    size = paper_size(darknet_architecture((data / f"darknet/cfg/{name}.cfg").read_text(), name))
-    print(name, size, PUBLISHED[name])
-    for measured, published in zip(size, PUBLISHED[name], strict=True):
+    counted = count_architecture(darknet_architecture((data / f"darknet/cfg/{name}.cfg").read_text(), name))
+    for measured, published in zip((counted.kernel_weights / 1e6, counted.bflops), PUBLISHED[name], strict=True):
         assert measured == pytest.approx(published, rel=0.01) if published else measured > 0
 
 
