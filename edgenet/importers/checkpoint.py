@@ -26,10 +26,14 @@ class Header(Record):
     densenet: DenseNetSpec | None = None
     """A DenseNet's shape, which after compression no name gives."""
 
+    @classmethod
+    def of(cls, network: Network) -> "Header":
+        spec = network.module.spec if isinstance(network.module, DenseNet) else None
+        return cls(card=network.card, cfg=network.cfg, densenet=spec)
+
 
 def save_checkpoint(network: Network, path: Path) -> None:
-    spec = network.module.spec if isinstance(network.module, DenseNet) else None
-    header = Header(card=network.card, cfg=network.cfg, densenet=spec)
+    header = Header.of(network)
     with replacing(path) as partial:
         save_file(
             plain_tensors(network.module), partial, {VERSION_KEY: FORMAT_VERSION, HEADER_KEY: header.model_dump_json()}
@@ -54,7 +58,7 @@ def read_header(path: Path) -> Header | None:
         return None
     if metadata[VERSION_KEY] != FORMAT_VERSION:
         raise EdgenetError(
-            f"{path} has checkpoint format {metadata[VERSION_KEY]}, and this edgenet reads {FORMAT_VERSION}. Upgrade it."
+            f"{path} has checkpoint format {metadata[VERSION_KEY]}, and only {FORMAT_VERSION} is known. Upgrade edgenet."
         )
     try:
         return Header.model_validate_json(metadata.get(HEADER_KEY, ""))

@@ -16,7 +16,8 @@ Tensors = Mapping[str, Tensor]
 Layers = dict[str, tuple]
 """The names and shapes of each layer's tensors, by the layer's name."""
 
-OLD_DOTTED = re.compile(r"(denselayer\d+\.(?:norm|conv))\.([12])\.")
+OLD_DOTTED = (r"(denselayer\d+\.(?:norm|conv))\.([12])\.", r"\1\2.")
+LOSS = re.compile(r"loss|criterion")
 
 
 class MismatchError(EdgenetError):
@@ -25,9 +26,16 @@ class MismatchError(EdgenetError):
 
 def load_strictly(module: nn.Module, tensors: Tensors, what: str) -> None:
     """Fill every tensor of `module`, by name or else by structure. `what` names the file and the network."""
-    wanted = _without_counters(module.state_dict())
-    tensors = {OLD_DOTTED.sub(r"\1\2.", name): tensor for name, tensor in _without_counters(tensors).items()}
-    named = _under_best_prefix(wanted, tensors, what)
+    state, tensors = _without_counters(module.state_dict(keep_vars=True)), _without_counters(tensors)
+    for pattern, replacement in (OLD_DOTTED, *getattr(module, "published_names", ())):
+        tensors = {re.sub(pattern, replacement, name): tensor for name, tensor in tensors.items()}
+    # A shared tensor has several names, and a file needs only the first.
+    first_names = {id(tensor): name for name, tensor in reversed(list(state.items()))}
+    wanted = {name: tensor for name, tensor in state.items() if first_names[id(tensor)] == name}
+    named = dict(_under_best_prefix(wanted, tensors, what))
+    for name in state.keys() - wanted.keys():
+        if name in named and torch.equal(named[name], named.get(first_names[id(state[name])], torch.empty(0))):
+            del named[name]
     if problems := _differences(wanted, named):
         if (renamed := _by_structure(wanted, named)) is None:
             if len(wanted.keys() & named.keys()) < len(wanted) / 2:
@@ -35,7 +43,7 @@ def load_strictly(module: nn.Module, tensors: Tensors, what: str) -> None:
             more = f"; and {len(problems) - 3} more" if len(problems) > 3 else ""
             raise MismatchError(f"{what}: {'; '.join(problems[:3])}{more}. Check --arch and --weights.")
         log.info("The file names its tensors differently, so they were matched by shape and position.")
-        named = renamed
+        named = dict(renamed)
     if broken := next((name for name, tensor in named.items() if not tensor.isfinite().all()), None):
         raise EdgenetError(f"{what}: {broken} holds NaN or infinity. Use a checkpoint from before training diverged.")
     module.load_state_dict({**module.state_dict(), **named})
@@ -52,8 +60,7 @@ def _under_best_prefix(wanted: Tensors, tensors: Tensors, what: str) -> Tensors:
     splits = ((name, start.end()) for name in tensors for start in re.finditer(r"^|\.", name))
     votes = Counter(name[:at] for name, at in splits if name[at:] in wanted).most_common()
     if not votes or votes[0][1] < len(wanted) / 2:
-        owners = {name.rpartition(".")[0] for name, tensor in tensors.items() if "loss" in name or "criterion" in name}
-        return {name: tensor for name, tensor in tensors.items() if name.rpartition(".")[0] not in {"", *owners}}
+        return {name: tensor for name, tensor in tensors.items() if "." in name and not LOSS.search(name)}
     first, *others = (
         {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
         for prefix, count in votes

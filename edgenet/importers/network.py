@@ -12,9 +12,11 @@ from torch import nn
 from edgenet.card import ModelCard
 from edgenet.data.sampling import ImagePool, open_pool
 from edgenet.errors import EdgenetError, UsageError
+from edgenet.files import read_text
 from edgenet.importers import hub, timm_models
 from edgenet.importers.checkpoint import Header, read_header
 from edgenet.importers.csp_conversion import converted_network
+from edgenet.importers.darknet import darknet_architecture, load_darknet
 from edgenet.importers.key_matching import MismatchError, Tensors, load_strictly
 from edgenet.importers.source import ModelSource, Network
 from edgenet.importers.weight_files import read_weights
@@ -35,8 +37,6 @@ def load_network(source: ModelSource, images: ImagePool | None = None) -> Networ
     if file and file.exists() and (header := read_header(file)):
         return _from_checkpoint(source, file, header, images)
     if arch and is_cfg(arch):
-        from edgenet.importers.darknet import load_darknet
-
         return load_darknet(source)
     architecture = find_architecture(arch) if arch else None
     if file and not file.exists():
@@ -46,7 +46,8 @@ def load_network(source: ModelSource, images: ImagePool | None = None) -> Networ
     if architecture is None:
         known = f"{file} does not say what network it is for. " if file else ""
         raise UsageError(
-            f"{known}Name a network with --arch (see `edgenet models`), or give an ONNX file or edgenet checkpoint as --weights."
+            f"{known}Name a network with --arch (see `edgenet models`), "
+            "or give an ONNX file or edgenet checkpoint as --weights."
         )
     if file:
         return _from_foreign_file(source, architecture, file, images)
@@ -65,9 +66,19 @@ def is_cfg(arch: str) -> bool:
 
 
 def find_architecture(name: str) -> Architecture:
+    if is_cfg(name):
+        return darknet_architecture(read_text(Path(name)), Path(name).name)
     if name.strip().lower().startswith(timm_models.PREFIX):
         return timm_models.timm_architecture(name.partition(":")[2].strip().removeprefix("timm/"))
     return zoo.find(name)
+
+
+def saved_architecture(header: Header) -> Architecture:
+    if header.cfg is not None:
+        return darknet_architecture(header.cfg, header.card.arch)
+    if header.densenet:
+        return Architecture(header.card.arch, partial(DenseNet, header.densenet))
+    return find_architecture(header.card.arch)
 
 
 def _from_module(source: ModelSource, module: nn.Module) -> Network:
@@ -124,18 +135,10 @@ def _with_random_weights(source: ModelSource, architecture: Architecture) -> Net
 
 def _from_checkpoint(source: ModelSource, path: Path, header: Header, images: ImagePool | None) -> Network:
     saved, tensors = header.card, read_weights(path)
-    if header.cfg is not None:
-        from edgenet.importers.darknet import create_from_cfg
-
-        trained = Architecture(saved.arch, partial(create_from_cfg, header.cfg))
-    elif header.densenet:
-        trained = Architecture(saved.arch, partial(DenseNet, header.densenet))
-    else:
-        trained = find_architecture(saved.arch)
     labels = source.class_names(len(saved.labels), saved.labels)
     card = saved.model_copy(update={"preprocess": source.preprocess(saved.preprocess), "labels": labels})
     if source.arch is None or os.fspath(source.arch) == saved.arch or (header.cfg and is_cfg(os.fspath(source.arch))):  # type: ignore[arg-type]
-        return Network(_filled(trained, tensors, len(labels), path), card, header.cfg)
+        return Network(_filled(saved_architecture(header), tensors, len(labels), path), card, header.cfg)
     if images is None and saved.training_images and Path(saved.training_images).is_dir():
         images = open_pool(Path(saved.training_images))
     return _fitted(find_architecture(os.fspath(source.arch)), tensors, card, path, images)  # type: ignore[arg-type]

@@ -9,6 +9,7 @@ from edgenet.card import Task
 from edgenet.preprocess import IMAGENET_MEAN, IMAGENET_STD, Preprocess
 
 IMAGENET = Preprocess(size=(224, 224), crop_fraction=0.875, interpolation="cubic", mean=IMAGENET_MEAN, std=IMAGENET_STD)
+DARKNET = Preprocess(size=(256, 256))
 CIFAR = Preprocess(size=(32, 32), resize="stretch", mean=(0.4914, 0.4822, 0.4465), std=(0.247, 0.2435, 0.2616))
 
 
@@ -24,3 +25,5 @@ class Architecture:
     """Published ImageNet weights: its own, or those of `parent`."""
     parent: str | None = None
     """The DenseNet whose weights convert to this network's."""
+    reconstructed: bool = False
+    """The authors published only totals, which this structure is made to match."""

@@ -53,21 +53,6 @@ class PartialSum(nn.Module):
         return x + (other[:, : self.channels] if self.other_channels > self.channels else other)
 
 
-class DarknetMaxPool(nn.Module):
-    """A max-pool that pads size - 1 in all, the smaller half first."""
-
-    def __init__(self, size: int, stride: int) -> None:
-        super().__init__()
-        self.size, self.stride = size, stride
-
-    def forward(self, x: Tensor) -> Tensor:
-        if self.size % 2:
-            return nn.functional.max_pool2d(x, self.size, self.stride, self.size // 2)
-        if self.size == self.stride == 2:
-            return nn.functional.max_pool2d(x, 2, 2, ceil_mode=True)
-        return nn.functional.max_pool2d(x, self.size, 1, self.size // 2)[:, :, 1 :: self.stride, 1 :: self.stride]
-
-
 class Branches(nn.Module):
     """[path0(x), path1(x), ...]"""
 
