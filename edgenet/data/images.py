@@ -2,9 +2,7 @@
 
 import logging
 import os
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,14 +10,16 @@ import cv2
 import numpy as np
 
 from edgenet.errors import EdgenetError
+from edgenet.parallel import in_parallel
 from edgenet.preprocess import Image
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-IMAGE_SUFFIXES = frozenset(
-    {".avif", ".bmp", ".gif", ".heic", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
-)  # fmt: skip
+IMAGE_SUFFIXES = {
+    ".avif", ".bmp", ".gif", ".heic", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff",
+    ".webp",
+}  # fmt: skip
 
 
 class BrokenImageError(EdgenetError):
@@ -57,20 +57,15 @@ def list_images(folder: Path) -> list[Path]:
     return sorted(found)
 
 
-def map_images(work: Callable[[Image], T], paths: Iterable[Path], workers: int = 2) -> Iterator[T | None]:
-    """`work` on each image, in order and a few files ahead. A broken file is named in the log and gives None."""
+def try_read_image(path: Path) -> Image | None:
+    """A broken file is named in the log and gives None."""
+    try:
+        return read_image(path)
+    except BrokenImageError as error:
+        log.warning("%s", error)
+        return None
 
-    def result(future: Future[T]) -> T | None:
-        try:
-            return future.result()
-        except BrokenImageError as error:
-            log.warning("%s", error)
-            return None
 
-    with ThreadPoolExecutor(workers) as pool:
-        pending: deque[Future[T]] = deque()
-        for path in paths:
-            pending.append(pool.submit(lambda path: work(read_image(path)), path))
-            if len(pending) > 2 * workers:
-                yield result(pending.popleft())
-        yield from map(result, pending)
+def map_images(work: Callable[[Image], T], paths: Iterable[Path]) -> Iterator[T | None]:
+    """`work` on each image, in order and a few files ahead; None for a broken file."""
+    return in_parallel(lambda path: None if (image := try_read_image(path)) is None else work(image), paths)
