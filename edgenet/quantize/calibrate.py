@@ -1,0 +1,117 @@
+"""One calibration, from which the graph of every target is written."""
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import onnx_ir as ir
+
+from edgenet.graph.canonical import AffineToArithmetic
+from edgenet.graph.edit import Array, name_of, operand
+from edgenet.graph.linear import parameters, set_parameters
+from edgenet.graph.optimise import copy_of
+from edgenet.preprocess import Image
+from edgenet.progress import track
+from edgenet.quantize.equalise import AddScalesAfterActivations, equalise
+from edgenet.quantize.placement import Placement, is_moved, place
+from edgenet.quantize.qdq import Grid, quantize_activations, quantize_weights
+from edgenet.quantize.ranges import METHODS
+from edgenet.quantize.rounding import IntegerWeights, round_to_nearest, round_to_outputs
+from edgenet.quantize.statistics import Extremes, bin_centres, channel_extremes, histograms, require_finite
+from edgenet.quantize.sweep import Sweep
+from edgenet.quantize.targets import OPENVINO, TARGETS, Target
+
+DEFAULT_METHOD = "mse"
+FITTING_IMAGES = 128
+WEIGHT_LIMITS = sorted({target.weight_limit for target in TARGETS})
+
+
+@dataclass
+class Calibrated:
+    model: ir.Model
+    """Equalised, and still in float."""
+    method: str
+    images: int
+    extremes: dict[str, Extremes]
+    histograms: dict[str, Array]
+    weights: dict[str, dict[int, IntegerWeights]]
+    """By convolution and weight limit."""
+
+    def graph_for(self, target: Target, float_layers: Collection[str] = ()) -> ir.Model:
+        model, placement, _ = self._with_quantized_activations(target, float_layers)
+        for conv in placement.convs:
+            quantize_weights(conv, self.weights[name_of(conv)][target.weight_limit])
+        return AffineToArithmetic()(model).model
+
+    def fit_weights(self, images: list[Image] | None) -> None:
+        """Without images, weights are rounded to the nearest integer."""
+        model, placement, steps = self._with_quantized_activations(OPENVINO, ())
+        if images is None:
+            for conv in placement.convs:
+                self.weights[name_of(conv)] = {
+                    limit: round_to_nearest(*parameters(conv), limit, steps[conv]) for limit in WEIGHT_LIMITS
+                }
+            return
+        sweep = Sweep(self.model.graph, model.graph, images)
+        for conv in track(placement.convs, "Fitting integer weights", len(placement.convs)):
+            fitted = round_to_outputs(*parameters(conv), WEIGHT_LIMITS, steps[conv], *sweep.samples_for(conv))
+            self.weights[name_of(conv)] = by_limit = dict(zip(WEIGHT_LIMITS, fitted, strict=True))
+            set_parameters(conv, by_limit[OPENVINO.weight_limit].dequantized(), by_limit[OPENVINO.weight_limit].bias)
+
+    def _with_quantized_activations(
+        self, target: Target, float_layers: Collection[str]
+    ) -> tuple[ir.Model, Placement, dict[ir.Node, float]]:
+        model = copy_of(self.model)
+        placement = place(model.graph, float_layers, target.quantize_conv_outputs)
+        grids = {}
+        for group in placement.groups:
+            grid = self._grid([name_of(value) for value in group if not is_moved(value)], target)
+            grids.update(dict.fromkeys(map(name_of, group), grid))
+        steps = {conv: float(grids[name_of(operand(conv))].step) for conv in placement.convs}
+        quantize_activations(model.graph, placement, grids, target)
+        return model, placement, steps
+
+    def _grid(self, sources: list[str], target: Target) -> Grid:
+        unsigned = target.unsigned and all(self.extremes[name].lows.min() >= 0 for name in sources)
+        steps, peak = 255 if unsigned else 127, max(self.extremes[name].peak for name in sources)
+        magnitudes = np.abs(bin_centres())
+        counts = np.sum([self.histograms[name] for name in sources], axis=0)
+        used = np.flatnonzero((counts > 0) & (magnitudes > 0))
+        used = used[magnitudes[used].argsort()]
+        limit = (
+            METHODS[self.method](magnitudes[used].clip(max=peak), counts[used], peak, steps)
+            if len(used) and peak
+            else 1
+        )
+        zero_point = np.uint8(0) if unsigned else np.uint8(128) if target.offset_signed else np.int8(0)
+        return Grid(np.float32(max(limit, 1e-12) / steps), zero_point)
+
+
+def calibrate(model: ir.Model, images: Iterable[Image], method: str = DEFAULT_METHOD, fit: bool = True) -> Calibrated:
+    """Ranges come from all the images, which are read once; weights are fitted on the first `FITTING_IMAGES`."""
+    model = AddScalesAfterActivations()(copy_of(model)).model
+    graph, kept, count = model.graph, [], 0
+
+    def keeping_the_first() -> Iterator[Image]:
+        nonlocal count
+        for count, image in enumerate(images, 1):
+            if count <= FITTING_IMAGES:
+                kept.append(image)
+            yield image
+
+    placement = place(graph)
+    sources = list(dict.fromkeys([*placement.sources, *place(graph, conv_outputs=True).sources]))
+    extremes = channel_extremes(graph, sources, keeping_the_first())
+    require_finite(extremes)
+    equalise(graph, placement, extremes)
+    counts = histograms(graph, sources, track(kept[:64], "Choosing ranges", len(kept[:64])))
+    calibrated = Calibrated(
+        model,
+        method,
+        count,
+        {name_of(value): seen for value, seen in extremes.items()},
+        {name_of(value): histogram for value, histogram in counts.items()},
+        weights={},
+    )
+    calibrated.fit_weights(kept if fit else None)
+    return calibrated

@@ -1,0 +1,51 @@
+"""Write QuantizeLinear and DequantizeLinear nodes into a graph."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import onnx_ir as ir
+
+from edgenet.graph.edit import insert_before, name_of, new_constant, set_input
+from edgenet.quantize.placement import Placement, is_moved
+from edgenet.quantize.rounding import IntegerWeights
+from edgenet.quantize.targets import Target
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The values that a quantised tensor can take: `step * (integer - zero_point)`."""
+
+    step: np.float32
+    zero_point: np.uint8 | np.int8
+
+
+def quantize_activations(graph: ir.Graph, placement: Placement, grids: Mapping[str, Grid], target: Target) -> None:
+    following = dict(zip(graph, list(graph)[1:], strict=False))
+    for value in (value for group in placement.groups for value in group):
+        producer = value.producer()
+        if producer is None or (is_moved(value) and not target.quantize_after_moves):
+            continue
+        grid, uses, anchor = grids[name_of(value)], list(value.uses()), following[producer]
+        step = new_constant(graph, f"{value.name}:step", np.asarray(grid.step))
+        zero_point = new_constant(graph, f"{value.name}:zero_point", np.asarray(grid.zero_point))
+        stem = name_of(producer)
+        integers = insert_before(
+            anchor,
+            "QuantizeLinear",
+            [value, step, zero_point],
+            dtype=ir.DataType.from_numpy(grid.zero_point.dtype),
+            stem=stem,
+        )
+        restored = insert_before(anchor, "DequantizeLinear", [integers, step, zero_point], stem=stem)
+        for user, index in uses:
+            user.replace_input_with(index, restored)
+
+
+def quantize_weights(conv: ir.Node, weights: IntegerWeights) -> None:
+    """The bias stays in float: TensorRT refuses an int32 one, and the CPU engines convert it themselves."""
+    zero_points = np.zeros(len(weights.scales), np.int8)
+    set_input(
+        conv, 1, insert_before(conv, "DequantizeLinear", [weights.values, weights.scales, zero_points], {"axis": 0})
+    )
+    set_input(conv, 2, weights.bias.astype(np.float32))

@@ -1,0 +1,106 @@
+"""Choose integer weights that reproduce a layer's float outputs from its quantised inputs.
+
+Three steps, all from the inputs' covariance H. The weights are refitted by ridge regression, which undoes what it can
+of the error from earlier layers. They are rounded one input at a time, and each rounding error is passed on to the
+inputs still to come, in the proportions that H gives (the LDL form of GPTQ). The bias takes what remains on average.
+"""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgenet.graph.edit import Array
+
+BLOCK = int(os.environ.get("BLOCK", 600))
+"""Inputs that are fitted together. Wider layers go block by block, so the cost grows linearly with the width."""
+DAMPING = float(os.environ.get("DAMP", 0.01))
+RIDGE = float(os.environ.get("RIDGE", 1))
+LARGEST_BIAS_STEPS = 2**30
+
+
+@dataclass(frozen=True)
+class IntegerWeights:
+    values: Array
+    """int8, in the convolution's layout."""
+    scales: Array
+    bias: Array
+
+    def dequantized(self) -> Array:
+        return self.values * self.scales[:, None, None, None]
+
+
+def round_to_nearest(weights: Array, bias: Array, limit: int, input_step: float) -> IntegerWeights:
+    scales = _scales(weights.reshape(len(weights), -1), bias, limit, input_step)
+    return IntegerWeights(np.rint(weights / scales[:, None, None, None]).astype(np.int8), scales, bias)
+
+
+def round_to_outputs(
+    weights: Array, bias: Array, limits: Sequence[int], input_step: float, inputs: Array, outputs: Array
+) -> list[IntegerWeights]:
+    """One result for each limit. `inputs` is groups x patch values x samples; `outputs` groups x channels x samples."""
+    groups, width, samples = inputs.shape
+    matrix = weights.reshape(groups, -1, width)
+    mean = inputs.mean(axis=2, keepdims=True)
+    inputs -= mean
+    residual = outputs - outputs.mean(axis=2, keepdims=True) - matrix @ inputs
+
+    # The limits share every matrix product by being stacked as extra output channels.
+    scales = np.concatenate([_scales(matrix, bias.reshape(groups, -1), limit, input_step) for limit in limits], axis=1)
+    bounds = np.repeat(np.float32(limits), matrix.shape[1])
+    start, residual = (np.tile(array, (1, len(limits), 1)) for array in (matrix, residual))
+    integers = np.empty_like(start)
+    edges = np.linspace(0, width, -(-width // BLOCK) + 1).astype(int)
+    for block in map(slice, edges[:-1], edges[1:]):
+        part = inputs[:, block]
+        covariance = (part @ part.transpose(0, 2, 1)).astype(np.float64)
+        variance = np.diagonal(covariance, axis1=1, axis2=2)
+        # With few samples for each input, the estimate deserves less trust.
+        damping = DAMPING + RIDGE * width / samples
+        floor = samples * input_step**2 / 12
+        covariance += (damping * (variance + 0.1 * variance.mean(axis=1, keepdims=True)) + floor)[:, None] * np.eye(
+            len(variance[0])
+        )
+        wanted = start[:, :, block] + np.linalg.solve(covariance, part @ residual.transpose(0, 2, 1)).transpose(
+            0, 2, 1
+        ) * float(os.environ.get("REFIT", 1))
+        integers[:, :, block] = _round_with_feedback(wanted / scales[:, :, None], covariance, bounds)
+        if block.stop < width:
+            residual -= (integers[:, :, block] * scales[:, :, None] - start[:, :, block]) @ part
+
+    results = []
+    for values, steps in zip(
+        np.split(integers, len(limits), axis=1), np.split(scales, len(limits), axis=1), strict=True
+    ):
+        fitted_bias = outputs.mean(axis=2) - ((values * steps[:, :, None]) @ mean)[:, :, 0]
+        results.append(
+            IntegerWeights(values.reshape(weights.shape).astype(np.int8), steps.ravel(), fitted_bias.ravel())
+        )
+    return results
+
+
+def _scales(matrix: Array, bias: Array, limit: int, input_step: float) -> Array:
+    """Engines hold the bias as an int32 count of input step times weight step, which must not overflow."""
+    least = np.maximum(np.abs(bias) / (input_step * LARGEST_BIAS_STEPS), 1e-12)
+    return np.maximum(np.abs(matrix).max(axis=-1) / limit, least).astype(np.float32)
+
+
+def _round_with_feedback(wanted: Array, covariance: Array, bounds: Array) -> Array:
+    """With H = L D L^T for unit lower-triangular L, the output error is the sum of D_k ((w - q) L)_k^2.
+
+    Column k of that product involves only the inputs from k on. So, going backwards, q_k brings it within half a step.
+    """
+    order = np.argsort(
+        np.diagonal(covariance, axis1=1, axis2=2).mean(axis=0)
+    )  # The strongest inputs are rounded first.
+    lower = np.linalg.cholesky(covariance[:, order][:, :, order])
+    feedback = np.ascontiguousarray(
+        (lower / np.diagonal(lower, axis1=1, axis2=2)[:, None]).transpose(0, 2, 1), np.float32
+    )
+    columns = np.ascontiguousarray(wanted.transpose(0, 2, 1)[:, order], np.float32)
+    errors = np.zeros_like(columns)
+    for k in reversed(range(len(order))):
+        passed_on = (feedback[:, k : k + 1, k + 1 :] @ errors[:, k + 1 :])[:, 0]
+        errors[:, k] = columns[:, k] - np.minimum(np.maximum(np.rint(columns[:, k] + passed_on), -bounds), bounds)
+    return np.rint(columns - errors)[:, np.argsort(order)].transpose(0, 2, 1)
