@@ -13,12 +13,15 @@ os.environ.setdefault("OPENVINO_TELEMETRY_OPTOUT", "1")
 if TYPE_CHECKING:
     from edgenet.errors import EdgenetError as EdgenetError
     from edgenet.measure.accuracy import evaluate as evaluate
-    from edgenet.measure.latency import benchmark as benchmark
+    from edgenet.measure.benchmark import benchmark as benchmark
     from edgenet.pipeline import build as build
     from edgenet.runtime.classification import Classification as Classification
     from edgenet.runtime.detections import Detections as Detections
+    from edgenet.runtime.display.drawing import draw as draw
     from edgenet.runtime.engine import Engine as Engine
     from edgenet.runtime.engine import load as load
+    from edgenet.runtime.events import Event as Event
+    from edgenet.runtime.stream import Stream as Stream
 
 # Resolved on first use, so that a camera app never loads the build stack.
 _HOMES = {
@@ -26,10 +29,13 @@ _HOMES = {
     "Detections": "runtime.detections",
     "EdgenetError": "errors",
     "Engine": "runtime.engine",
-    "benchmark": "measure.latency",
+    "benchmark": "measure.benchmark",
     "build": "pipeline",
     "evaluate": "measure.accuracy",
     "load": "runtime.engine",
+    "Event": "runtime.events",
+    "Stream": "runtime.stream",
+    "draw": "runtime.display.drawing",
 }
 __all__ = list(_HOMES)
 

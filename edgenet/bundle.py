@@ -51,16 +51,30 @@ class Calibration(Record):
 class Check(Record):
     """The built engine against FP32, on images that took no part in calibration."""
 
-    backend: str
-    hardware: str
+    source: str
     images: int
     agreement: float | None
     """Percent of the FP32 answers that the engine repeats."""
     output_error: float
     """Root-mean-square difference of the outputs, relative to their spread."""
+    drop: float
+    """Points of accuracy lost: measured if there are labels, and otherwise estimated from the outputs."""
+    drop_interval: tuple[float, float]
+    """With 95% confidence."""
     scores: dict[str, float] = Field(default_factory=dict)
     fp32_scores: dict[str, float] = Field(default_factory=dict)
-    latency_ms: dict[Precision, float] = Field(default_factory=dict)
+
+
+class BuiltEngine(Record):
+    """What `build` found when it made an engine on its own machine."""
+
+    backend: str
+    hardware: str | None
+    """None if the engine was built but could not run there."""
+    convolutions: dict[str, int]
+    """How many convolution kernels read each precision."""
+    latency_ms: dict[str, float]
+    """The median for each precision that was timed."""
 
 
 class Manifest(Record):
@@ -76,6 +90,7 @@ class Manifest(Record):
     sample: StoredFile
     calibration: Calibration | None = None
     check: Check | None = None
+    engine: BuiltEngine | None = None
 
     @property
     def timing_only(self) -> bool:
@@ -98,6 +113,9 @@ def graph_key(precision: str, target: str) -> str:
 class Bundle:
     folder: Path
     manifest: Manifest
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.folder)
 
     @classmethod
     def open(cls, folder: str | os.PathLike[str]) -> "Bundle":
@@ -128,11 +146,15 @@ class Bundle:
             "Choose one of those precisions, or build the bundle again."
         )
 
-    def read(self, file: StoredFile) -> bytes:
+    def size(self, file: StoredFile) -> int:
         path = self.folder / file.name
         if not path.is_file():
             raise EdgenetError(f"{path} is missing. Copy the whole bundle folder, or build it again.")
-        content = path.read_bytes() if path.stat().st_size <= MAX_FILE_BYTES else b""
+        return path.stat().st_size
+
+    def read(self, file: StoredFile) -> bytes:
+        path = self.folder / file.name
+        content = path.read_bytes() if self.size(file) <= MAX_FILE_BYTES else b""
         if hashlib.sha256(content).hexdigest() != file.sha256:
             raise EdgenetError(f"{path} is damaged: its hash differs from the manifest's. Copy or build it again.")
         return content
@@ -166,11 +188,13 @@ class BundleWriter:
     def publish(self, manifest: Manifest) -> Bundle:
         """File names carry their hashes, so replacing the manifest switches from the old bundle to the new at once."""
         self.stage(manifest)
+        names = [file.name for file in manifest.files]
+        for superseded in {path.name for path in self._staging.glob("*.onnx")} - set(names):
+            (self._staging / superseded).unlink()
         earlier = _replaceable_bundle(self._destination)
         if not self._destination.exists():
             self._staging.rename(self._destination)
             return Bundle(self._destination, manifest)
-        names = [file.name for file in manifest.files]
         for name in [*names, MANIFEST]:
             (self._staging / name).replace(self._destination / name)
         for name in {file.name for file in earlier.manifest.files} - set(names) if earlier else ():

@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.tiny import build_tiny, write_colour_photos
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
@@ -20,3 +22,17 @@ def data():
     if "EDGENET_TEST_DATA" not in os.environ:
         pytest.skip("EDGENET_TEST_DATA does not name the folder of test data")
     return Path(os.environ["EDGENET_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory):
+    """A folder of 40 textured images, each with one dominant colour, in a subfolder of that name."""
+    folder = tmp_path_factory.mktemp("photos")
+    write_colour_photos(folder, 40)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_bundle(tmp_path_factory, photos):
+    """The folder of an INT8 classifier that names a frame's dominant colour. Copy it before changing it."""
+    return build_tiny(tmp_path_factory.mktemp("bundle") / "tiny", calib=photos).folder

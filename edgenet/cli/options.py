@@ -50,6 +50,7 @@ engine = combined(
 model = combined(
     click.option("--arch", metavar="NAME|timm:NAME|FILE.cfg", help="The network; see `edgenet models`."),
     click.option("--weights", metavar="FILE|HUB_ID|random", help="Default: the network's published weights."),
+    click.option("--ema", is_flag=True, help="Take a checkpoint's averaged weights."),
     click.option("--imgsz", type=input_size, metavar="N|HxW", help="Input size. Default: the model's own."),
     click.option("--labels", type=PATH, metavar="FILE", help="Class names, one per line."),
     click.option("--mean", type=three_numbers, metavar="R,G,B", help="Subtracted from pixels scaled to 0..1."),

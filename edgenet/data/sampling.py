@@ -26,7 +26,8 @@ STOCK_PHOTOS = {
     "sklearn": ["datasets/images/china.jpg", "datasets/images/flower.jpg"],
     "matplotlib": ["mpl-data/sample_data/grace_hopper.jpg"],
 }  # fmt: skip
-STOCK_VIEWS = 320
+STOCK_CHECK_PHOTOS = ("coffee.png", "rocket.jpg", "grace_hopper.jpg")
+STOCK_VIEWS_PER_PHOTO = 24
 MAX_VIDEO_FRAMES = 2000
 MIN_DISTINCT_IMAGES = 4
 
@@ -41,6 +42,10 @@ class ImagePool:
 
     def __len__(self) -> int:
         return len(self.keys)
+
+    def split(self, held_out: int) -> tuple["ImagePool", "ImagePool"]:
+        """The rest, and the last `held_out` images."""
+        return self[: len(self) - held_out], self[len(self) - held_out :]
 
     def __getitem__(self, part: slice) -> "ImagePool":
         return replace(self, keys=self.keys[part])
@@ -68,15 +73,16 @@ def pool_of_files(description: str, paths: Sequence[Path]) -> ImagePool:
     return ImagePool(description, _shuffled(paths), read)
 
 
-def stock_pool() -> ImagePool:
-    """Seeded crops of the sample photos that edgenet's dependencies install."""
-    paths = [_package_folder(package) / name for package, names in STOCK_PHOTOS.items() for name in names]
+def stock_pool(held_out: bool = False) -> ImagePool:
+    """Seeded crops of the sample photos that edgenet's dependencies install, or of a few others kept for checks."""
+    everything = [_package_folder(package) / name for package, names in STOCK_PHOTOS.items() for name in names]
+    paths = [path for path in everything if (path.name in STOCK_CHECK_PHOTOS) == held_out]
 
     def read(keys: Sequence[int], preprocess: Preprocess) -> Iterator[Image]:
         photos = [read_image(path) for path in paths]
         return (preprocess(_view(photos[key % len(photos)], np.random.default_rng(key))) for key in keys)
 
-    return ImagePool(f"crops of {len(paths)} stock photos", range(STOCK_VIEWS), read)
+    return ImagePool(f"crops of {len(paths)} stock photos", range(STOCK_VIEWS_PER_PHOTO * len(paths)), read)
 
 
 def synthetic_pool(count: int) -> ImagePool:
@@ -106,7 +112,7 @@ def distinct_inputs(pool: ImagePool, preprocess: Preprocess) -> Iterator[Image]:
             yield image
     if len(seen) < MIN_DISTINCT_IMAGES:
         raise EdgenetError(
-            f"{pool.description} gives {len(seen)} usable images for calibration: the rest are broken, blank or repeats. "
+            f"{pool.description} gives {len(seen)} usable images: the rest are broken, blank or repeats. "
             "Give a hundred or more varied images like those the model will see."
         )
 

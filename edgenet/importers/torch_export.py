@@ -21,7 +21,7 @@ def torch_outputs(network: Network, batch: NDArray[np.float32]) -> list[NDArray[
             outputs = network.module.eval()(torch.from_numpy(batch))
     except RuntimeError as error:
         raise EdgenetError(
-            f"{network.card.arch} cannot take an input of {batch.shape[2]}x{batch.shape[3]}: {error}. Try another --imgsz."
+            f"{network.card.arch} cannot take {batch.shape[2]}x{batch.shape[3]}: {error}. Try another --imgsz."
         ) from error
     return [output.numpy() for output in torch.utils._pytree.tree_leaves(outputs)]
 

@@ -1,0 +1,40 @@
+"""edgenet build"""
+
+from typing import Any
+
+import click
+
+from edgenet.cli import options
+from edgenet.cli.console import print_json, print_next, print_table
+
+
+@click.command("build")
+@options.model
+@click.option("--int8", is_flag=True, help="Calibrate to INT8 (the default).")
+@click.option("--fp16", is_flag=True, help="Half precision, for GPUs.")
+@click.option("--fp32", is_flag=True, help="Exact rewrites only.")
+@click.option("--calib", type=options.PATH, metavar="DIR|VIDEO", help="Unlabelled images like those it will see.")
+@click.option("--calib-images", type=click.IntRange(4), help="The most to calibrate on. Default: 256.")
+@click.option("--method", type=click.Choice(["minmax", "percentile", "entropy", "mse"]), help="Default: mse.")
+@click.option("--data", type=options.PATH, metavar="SET", help="Labelled images to check on. New classes are trained.")
+@click.option("--max-drop", type=float, metavar="POINTS", help="The accuracy that may be lost. Default: 1.")
+@options.backend
+@click.option("--batch", type=int, help="Images per run. Default: 1.")
+@click.option("--dynamic-batch", is_flag=True, help="Make --batch the largest batch rather than the only one.")
+@click.option("-o", "--output", type=options.PATH, metavar="DIR", help="Default: NAME-PRECISION.")
+@options.as_json
+def command(as_json: bool, **given: Any) -> None:
+    """Make a bundle: optimise a network, calibrate it, build its engine and check it against FP32."""
+    from edgenet.cli.summary import summary_json, summary_rows
+    from edgenet.pipeline import build
+
+    bundle = build(**{name: value for name, value in given.items() if value is not None})
+    if as_json:
+        print_json(summary_json(bundle))
+        return
+    click.echo()
+    print_table(summary_rows(bundle))
+    if bundle.manifest.timing_only:
+        print_next("bench", bundle.folder)
+    else:
+        print_next("predict", bundle.folder, "photo.jpg")

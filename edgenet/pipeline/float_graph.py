@@ -1,0 +1,63 @@
+"""From a user's model to the optimised float graph, with proof that the rewrites changed nothing."""
+
+import logging
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+
+from edgenet.backends.onnxruntime import inference_session, session_options
+from edgenet.card import ModelCard
+from edgenet.data.sampling import ImagePool, synthetic_pool
+from edgenet.errors import EdgenetError
+from edgenet.graph.edit import Array
+from edgenet.graph.execute import run_model
+from edgenet.graph.optimise import lowered, optimise, simplify
+from edgenet.importers.source import ModelSource
+from edgenet.runtime.known_answer import output_error
+
+log = logging.getLogger(__name__)
+
+EXACT = 2e-3
+"""Relative error that float32 rounding can explain in a deep network."""
+
+Original = Callable[[Array], list[Array]]
+
+
+def float_graph(source: ModelSource, conversion_images: ImagePool | None) -> tuple[ir.Model, ModelCard]:
+    export, card, original = _import(source, conversion_images)
+    images = [image[None] for image in synthetic_pool(2).inputs(card.preprocess)]
+    expected = [original(card.preprocess.normalised(image)) for image in images]
+    if not all(np.isfinite(output).all() for outputs in expected for output in outputs):
+        raise EdgenetError(f"{card.arch} outputs NaN or infinity in FP32. Check its weights, --mean and --std.")
+    log.info("Optimising %s (weights: %s)", card.arch, card.weights)
+    model = simplify(export())
+    optimise(model, card.preprocess)
+    error = max(map(output_error, run_model(lowered(model), images), expected))
+    # Untrained networks can amplify rounding without limit, and nobody reads their results.
+    if error > EXACT and card.origin != "random":
+        raise EdgenetError(
+            f"The ONNX graph of {card.arch} does not compute what the model does (relative error {error:.2g}). "
+            "A forward pass that branches on its input's values, or draws random numbers, cannot be exported."
+        )
+    return model, card
+
+
+def _import(source: ModelSource, images: ImagePool | None) -> tuple[Callable[[], onnx.ModelProto], ModelCard, Original]:
+    files = [Path(item) for item in (source.weights, source.arch) if isinstance(item, str | os.PathLike)]
+    if path := next((file for file in files if file.suffix.lower() == ".onnx"), None):
+        from edgenet.importers.onnx_file import load_onnx
+
+        proto, card = load_onnx(source, path)
+        session = inference_session(proto.SerializeToString(), session_options())
+        return lambda: proto, card, lambda batch: session.run(None, {session.get_inputs()[0].name: batch})
+
+    # torch takes seconds to import, and an ONNX file has no need of it.
+    from edgenet.importers.network import load_network
+    from edgenet.importers.torch_export import export_onnx, torch_outputs
+
+    network = load_network(source, images)
+    return lambda: export_onnx(network), network.card, lambda batch: torch_outputs(network, batch)

@@ -1,0 +1,72 @@
+"""The INT8 stage: calibrate, check, and repair what is over budget."""
+
+import logging
+from collections.abc import Callable, Sequence
+
+import onnx_ir as ir
+
+from edgenet.backends.session import Backend
+from edgenet.bundle import Bundle, Calibration, Check, Manifest
+from edgenet.data.sampling import distinct_inputs
+from edgenet.pipeline.budget import float_layer_choices, is_over_budget
+from edgenet.pipeline.engines import check_engine
+from edgenet.pipeline.graphs import GraphWriter
+from edgenet.pipeline.images import Images
+from edgenet.pipeline.options import BuildOptions
+from edgenet.pipeline.sensitivity import rank_layers
+from edgenet.progress import track
+from edgenet.quantize.calibrate import calibrate
+from edgenet.quantize.targets import TARGETS
+
+log = logging.getLogger(__name__)
+
+RANKING_IMAGES = 8
+
+
+def add_int8(
+    manifest: Manifest,
+    model: ir.Model,
+    images: Images,
+    graphs: GraphWriter,
+    stage: Callable[[Manifest], Bundle],
+    backend: Backend,
+    options: BuildOptions,
+) -> Manifest:
+    """The manifest with INT8 graphs and their check, which is over budget only if no repair helped."""
+    preprocess, real = manifest.model.preprocess, not manifest.timing_only
+    inputs = distinct_inputs(images.calibration, preprocess) if real else images.calibration.inputs(preprocess)
+    inputs = track(inputs, f"Calibrating on {images.calibration.description}", len(images.calibration))
+    calibrated = calibrate(model, inputs, options.method, fit=real)
+
+    def written(float_layers: Sequence[str]) -> Manifest:
+        source = images.calibration.description
+        record = Calibration(
+            source=source, images=calibrated.images, method=options.method, float_layers=tuple(float_layers)
+        )
+        return manifest.model_copy(
+            update={"graphs": manifest.graphs | graphs.int8(calibrated, float_layers), "calibration": record}
+        )
+
+    def checked(float_layers: Sequence[str]) -> tuple[Manifest, Check]:
+        candidate = written(float_layers)
+        check = check_engine(stage(candidate), backend, options.device, images.check, images.labelled)
+        return candidate.model_copy(update={"check": check}), check
+
+    if not real:
+        return written(())
+    result, check = checked(())
+    if not is_over_budget(check, options.max_drop):
+        return result
+    log.info("INT8 loses %.1f points, so the layers that do most harm will stay in float", check.drop)
+    tuning = images.tuning if len(images.tuning) else images.calibration
+    target = next(target for target in TARGETS if target.name == backend.target)
+    ranked = rank_layers(calibrated, target, list(tuning[:RANKING_IMAGES].inputs(preprocess)))
+
+    def tuning_drop(float_layers: Sequence[str]) -> float:
+        return check_engine(stage(written(float_layers)), backend, options.device, tuning, None).drop
+
+    for float_layers in float_layer_choices(ranked, tuning_drop, options.max_drop):
+        result, check = checked(float_layers)
+        if not is_over_budget(check, options.max_drop):
+            break
+    return result

@@ -1,0 +1,54 @@
+"""The options of a build."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from edgenet.bundle import MAX_BATCH, Precision
+from edgenet.errors import UsageError
+from edgenet.importers.source import ModelSource
+from edgenet.quantize.calibrate import DEFAULT_METHOD
+from edgenet.quantize.ranges import METHODS
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildOptions(ModelSource):
+    int8: bool = False
+    fp16: bool = False
+    fp32: bool = False
+    calib: str | os.PathLike[str] | None = None
+    calib_images: int = 256
+    method: str = DEFAULT_METHOD
+    data: str | os.PathLike[str] | None = None
+    max_drop: float = 1.0
+    backend: str | None = None
+    device: str | None = None
+    batch: int = 1
+    dynamic_batch: bool = False
+    output: str | os.PathLike[str] | None = None
+
+    def __post_init__(self) -> None:
+        if self.int8 + self.fp16 + self.fp32 > 1:
+            raise UsageError("Choose one of --int8, --fp16 and --fp32.")
+        if not 1 <= self.batch <= MAX_BATCH:
+            raise UsageError(f"--batch must be from 1 to {MAX_BATCH}, not {self.batch}.")
+        if self.method not in METHODS:
+            raise UsageError(f"--method must be one of {', '.join(METHODS)}, not {self.method!r}.")
+        if not self.max_drop >= 0:
+            raise UsageError(f"--max-drop must be 0 or more points, not {self.max_drop}.")
+
+    @property
+    def precision(self) -> Precision:
+        return "fp16" if self.fp16 else "fp32" if self.fp32 else "int8"
+
+    @property
+    def destination(self) -> Path:
+        if self.output is not None:
+            return Path(self.output).expanduser()
+        model = self.arch if self.arch is not None else self.weights
+        name = Path(model).name if isinstance(model, str | os.PathLike) else type(model).__name__.lower()
+        if name == "best.safetensors":
+            name = Path(str(model)).resolve().parent.name
+        stem = re.sub(r"^timm:|\.(cfg|onnx|safetensors)$", "", name, flags=re.IGNORECASE)
+        return Path(f"{stem.replace(':', '-')}-{self.precision}")
