@@ -58,7 +58,7 @@ def read_header(path: Path) -> Header | None:
         return None
     if metadata[VERSION_KEY] != FORMAT_VERSION:
         raise EdgenetError(
-            f"{path} has checkpoint format {metadata[VERSION_KEY]}, and only {FORMAT_VERSION} is known. Upgrade edgenet."
+            f"{path} has format {metadata[VERSION_KEY]}, and only {FORMAT_VERSION} is known. Upgrade edgenet."
         )
     try:
         return Header.model_validate_json(metadata.get(HEADER_KEY, ""))

@@ -1,0 +1,53 @@
+"""Run a classifier over labelled files, prepared exactly as its engine will prepare them."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from edgenet.data.images import map_images
+from edgenet.errors import EdgenetError
+from edgenet.preprocess import Preprocess
+from edgenet.train.classification.sets import Examples
+
+PIXELS_PER_BATCH = 16 * 224 * 224
+
+
+def run_over(module: nn.Module, examples: Examples, preprocess: Preprocess) -> Iterator[tuple[Tensor, Tensor]]:
+    """Batches of logits and true classes. Broken files are left out."""
+    images = map_images(preprocess, (path for path, _ in examples))
+    readable = ((image, number) for image, (_, number) in zip(images, examples, strict=True) if image is not None)
+    device, size = next(module.parameters()).device, max(1, min(128, PIXELS_PER_BATCH // np.prod(preprocess.size)))
+    while batch := list(islice(readable, size)):
+        inputs = torch.from_numpy(preprocess.normalised(np.stack([image for image, _ in batch])))
+        try:
+            logits = module(inputs.to(device, memory_format=torch.channels_last))
+        except (RuntimeError, AssertionError) as error:
+            raise EdgenetError(
+                f"The network cannot take an input of {preprocess.size}: {error} Try another --imgsz."
+            ) from error
+        yield logits.float().cpu(), torch.tensor([number for _, number in batch])
+
+
+def score(module: nn.Module, examples: Examples, preprocess: Preprocess, labels: Sequence[str]) -> dict[str, Any]:
+    """Accuracies and each class's recall in percent. A class without validation images has no recall."""
+    seen, right = torch.zeros(2, len(labels), dtype=torch.int64)
+    in_top5, loss = 0, 0.0
+    for logits, truth in run_over(module, examples, preprocess):
+        seen += truth.bincount(minlength=len(labels))
+        right += truth[logits.argmax(1) == truth].bincount(minlength=len(labels))
+        in_top5 += int((logits.topk(min(5, len(labels))).indices == truth[:, None]).sum())
+        loss += float(nn.functional.cross_entropy(logits, truth, reduction="sum").nan_to_num(1e9, 1e9))
+    if not (count := int(seen.sum())):
+        raise EdgenetError("None of the validation images can be read.")
+    by_class = zip(labels, right.tolist(), seen.tolist(), strict=True)
+    return {
+        "top1": 100 * int(right.sum()) / count,
+        "top5": 100 * in_top5 / count,
+        "val_loss": loss / count,
+        "images": count,
+        "recall": {label: 100 * hits / total for label, hits, total in by_class if total},
+    }

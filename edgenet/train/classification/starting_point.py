@@ -1,0 +1,116 @@
+"""The weights that a classifier's training starts from."""
+
+import logging
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from sklearn.linear_model import LogisticRegression
+from torch import Tensor
+
+from edgenet.card import ModelCard
+from edgenet.data.sampling import pool_of_files
+from edgenet.errors import EdgenetError, UsageError
+from edgenet.files import read_text
+from edgenet.importers.checkpoint import Header, read_header
+from edgenet.importers.network import find_architecture, is_cfg, load_network, saved_architecture
+from edgenet.importers.source import ModelSource, Network
+from edgenet.models.architecture import Architecture
+from edgenet.models.head import find_head
+from edgenet.models.polynet import PolyNet
+from edgenet.progress import track
+from edgenet.train.classification.scoring import run_over
+from edgenet.train.classification.sets import ClassSet
+from edgenet.train.loop import processes
+
+log = logging.getLogger(__name__)
+
+HEAD_EXAMPLES = 2000
+HEAD_REGULARISATION = 0.01
+
+
+def starting_point(source: ModelSource, data: ClassSet) -> Network:
+    """A network for the data's classes. Its card's origin is `random` unless it has learnt something already."""
+    architecture = find_architecture(os.fspath(source.arch)) if source.arch else None  # type: ignore[arg-type]
+    if architecture and (source.weights == "random" or not (source.weights or architecture.hub_id)):
+        if not source.weights:
+            log.info("No weights are published for %s, so it trains from scratch.", architecture.name)
+        return _untrained(source, architecture, data)
+    images = pool_of_files(str(data.root), [path for path, _ in data.train])
+    trained = _grown_polynet(source, architecture) or load_network(source, images)
+    if trained.card.task != "classify":
+        raise UsageError(f"{trained.card.arch} is not a classifier.")
+    return trained if sorted(trained.card.labels) == sorted(data.labels) else _with_new_head(trained, data)
+
+
+def _untrained(source: ModelSource, architecture: Architecture, data: ClassSet) -> Network:
+    card = ModelCard(
+        arch=architecture.name,
+        task="classify",
+        preprocess=source.preprocess(architecture.preprocess),
+        labels=data.labels,
+        origin="random",
+        weights="random weights",
+    )
+    arch = str(source.arch)
+    return Network(architecture.create(len(data.labels)), card, read_text(Path(arch)) if is_cfg(arch) else None)
+
+
+def _grown_polynet(source: ModelSource, architecture: Architecture | None) -> Network | None:
+    """Initialisation by insertion, where the weights are those of a smaller PolyNet than the one asked for."""
+    file = Path(source.weights or "").expanduser()
+    header = read_header(file) if file.is_file() else None
+    if not (architecture and header) or header.card.arch == architecture.name:
+        return None
+    if not isinstance(larger := architecture.create(len(header.card.labels)), PolyNet):
+        return None
+    smaller = load_network(replace(source, arch=None))
+    if not (isinstance(smaller.module, PolyNet) and smaller.module.fits_into(larger)):
+        raise EdgenetError(f"{header.card.arch} cannot grow into {architecture.name}, which lacks some of its terms.")
+    log.info("Growing %s into %s by insertion.", header.card.arch, architecture.name)
+    smaller.module.insert_into(larger)
+    return Network(larger.eval(), smaller.card.model_copy(update={"arch": architecture.name}))
+
+
+def _with_new_head(trained: Network, data: ClassSet) -> Network:
+    module = saved_architecture(Header.of(trained)).create(len(data.labels)).eval()
+    state = module.state_dict()
+    kept = {name: tensor for name, tensor in trained.module.state_dict().items() if tensor.shape == state[name].shape}
+    module.load_state_dict(state | kept)
+    network = replace(
+        trained, module=module, card=trained.card.model_copy(update={"labels": data.labels, "label_ids": ()})
+    )
+    _fit_head(network, data)
+    return network
+
+
+@torch.no_grad()
+def _fit_head(network: Network, data: ClassSet) -> None:
+    """Logistic regression on the features as they are. A random head's first gradients would spoil them."""
+    _, head = find_head(network.module)
+    seen: list[Tensor] = []
+
+    def record(_: object, arguments: tuple[Tensor]) -> None:
+        seen.append(arguments[0].reshape(*arguments[0].shape[:2], -1).mean(2).cpu())
+
+    module = network.module.to(processes().device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    with head.register_forward_pre_hook(record):
+        batches = run_over(module, data.sample(HEAD_EXAMPLES), network.card.preprocess)
+        classes = torch.cat(
+            [torch.empty(0, dtype=torch.int64), *(truth for _, truth in track(batches, "Fitting a new head"))]
+        )
+    if unreadable := [label for number, label in enumerate(data.labels) if number not in classes]:
+        raise EdgenetError(f"The training images of {unreadable[0]} cannot be read. Replace them, or remove the class.")
+    features = torch.cat(seen).double()
+    mean, spread = features.mean(0), features.var(0).mean().sqrt() + 1e-9
+    model = LogisticRegression(C=HEAD_REGULARISATION, class_weight="balanced", fit_intercept=head.bias is not None)
+    if head.bias is None:
+        mean.zero_()
+    model.fit(((features - mean) / spread).numpy(), classes.numpy())
+    weight, bias = torch.from_numpy(model.coef_) / spread, torch.from_numpy(model.intercept_)
+    if len(data.labels) == 2:  # scikit-learn gives one row, for the second class against the first.
+        weight, bias = torch.cat([-weight, weight]) / 2, torch.cat([-bias, bias]) / 2
+    head.weight.copy_(weight.reshape(*weight.shape, *[1] * (head.weight.ndim - 2)) / head.weight[0, 0].numel())
+    if head.bias is not None:
+        head.bias.copy_(bias - weight @ mean)

@@ -1,0 +1,76 @@
+"""Classification as a task for the training loop."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torchvision.transforms import v2
+
+from edgenet.card import ModelCard
+from edgenet.errors import EdgenetError
+from edgenet.preprocess import Image
+from edgenet.train.classification.augment import ImageCache, augmented
+from edgenet.train.classification.scoring import score
+from edgenet.train.classification.sets import ClassSet, open_class_set
+from edgenet.train.classification.starting_point import starting_point
+from edgenet.train.classification.teacher import Teacher
+from edgenet.train.recipes import RECIPES, Recipe
+from edgenet.train.task import Job, Request
+
+MAX_BROKEN_IN_A_ROW = 100
+
+
+class Classification:
+    metric = "top1"
+
+    def __init__(self, data: ClassSet, card: ModelCard, recipe: Recipe, teacher: Teacher | None = None) -> None:
+        self.data, self.preprocess, self.recipe, self.teacher = data, card.preprocess, recipe, teacher
+        self.fingerprint = data.fingerprint()
+        self.images = ImageCache(card.preprocess)
+        mixes = ((v2.MixUp, recipe.mixup), (v2.CutMix, recipe.cutmix))
+        self.mixes = [mix(alpha=alpha, num_classes=len(data.labels)) for mix, alpha in mixes if alpha]
+
+    def __len__(self) -> int:
+        return len(self.data.train)
+
+    def batch(self, examples: Sequence[tuple[int, np.random.Generator]]) -> tuple[Tensor, Tensor]:
+        views, classes = zip(*(self._example(index, random) for index, random in examples), strict=True)
+        return torch.from_numpy(self.preprocess.normalised(np.stack(views))), torch.tensor(classes)
+
+    def loss(self, module: nn.Module, inputs: Tensor, targets: Tensor) -> Tensor:
+        if self.mixes:
+            inputs, targets = v2.RandomChoice(self.mixes)(inputs, targets)
+        logits = module(inputs).float()
+        loss = nn.functional.cross_entropy(logits, targets, label_smoothing=self.recipe.label_smoothing)
+        return loss.lerp(self.teacher.loss(logits, inputs), self.recipe.distillation) if self.teacher else loss
+
+    def validate(self, module: nn.Module) -> dict[str, Any]:
+        return score(module, self.data.val, self.preprocess, self.data.labels)
+
+    def _example(self, index: int, random: np.random.Generator) -> tuple[Image, int]:
+        """Another example stands in for one whose file is broken."""
+        for _ in range(MAX_BROKEN_IN_A_ROW):
+            path, number = self.data.train[index]
+            if (image := self.images[path]) is not None:
+                return augmented(image, self.preprocess, self.recipe, random), number
+            index = int(random.integers(len(self)))
+        raise EdgenetError(f"Hardly any training image of {self.data.root} can be read.")
+
+
+def prepare(request: Request) -> Job:
+    data = open_class_set(request.data)
+    network = starting_point(request.source, data)
+    start = network.card
+    recipe = request.recipe_or(RECIPES["scratch" if start.origin == "random" else "finetune"])
+    card = start.model_copy(
+        update={
+            "origin": "user",
+            "weights": f"trained on {data.root.name}, starting from {start.weights}",
+            "training_images": str(data.root),
+        }
+    )
+    teacher = Teacher.load(request.teacher, card) if request.teacher else None
+    return Job(replace(network, card=card), Classification(data.in_order(card.labels), card, recipe, teacher), recipe)

@@ -1,0 +1,56 @@
+"""A trained network whose answers a student learns from."""
+
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from edgenet.card import ModelCard
+from edgenet.errors import EdgenetError
+from edgenet.importers.hub import HUB_ID
+from edgenet.importers.network import load_network
+from edgenet.importers.source import ModelSource, Network
+from edgenet.preprocess import Preprocess
+
+TEMPERATURE = 2.0
+
+
+class Teacher:
+    def __init__(self, network: Network, student: ModelCard) -> None:
+        card = network.card
+        known = {name: number for names in (card.labels, card.label_ids) for number, name in enumerate(names)}
+        if unknown := [label for label in student.labels if label not in known]:
+            raise EdgenetError(
+                f"The teacher does not know the classes {', '.join(unknown[:5])}. Train it on the same data first."
+            )
+        # Names can repeat, as ImageNet's "crane" does.
+        self.columns = slice(None) if card.labels == student.labels else [known[label] for label in student.labels]
+        self.module = network.module.eval().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.preprocess, self.student = card.preprocess, student.preprocess
+
+    @classmethod
+    def load(cls, name: str, student: ModelCard) -> "Teacher":
+        """`name` is an edgenet checkpoint, a hub id, or a network with published weights."""
+        is_weights = Path(name).expanduser().exists() or HUB_ID.fullmatch(name) or name.endswith(".safetensors")
+        return cls(load_network(ModelSource(weights=name) if is_weights else ModelSource(arch=name)), student)
+
+    def loss(self, logits: Tensor, inputs: Tensor) -> Tensor:
+        """How far the student's softened answers are from the teacher's on the same views."""
+        with torch.no_grad():
+            answers = self.module.to(inputs.device)(self._translated(inputs))[:, self.columns]
+        ours, theirs = ((scores.float() / TEMPERATURE).log_softmax(1) for scores in (logits, answers))
+        return nn.functional.kl_div(ours, theirs, reduction="batchmean", log_target=True) * TEMPERATURE**2
+
+    def _translated(self, inputs: Tensor) -> Tensor:
+        """The student's inputs at the teacher's size, colour order and scale."""
+
+        def ordered(images: Tensor, preprocess: Preprocess) -> Tensor:
+            return images if preprocess.color == "rgb" else images.flip(1)
+
+        def column(values: tuple[float, ...]) -> Tensor:
+            return inputs.new_tensor(values)[:, None, None]
+
+        rgb = ordered(inputs, self.student) * column(self.student.std) + column(self.student.mean)
+        if self.preprocess.size != self.student.size:
+            rgb = nn.functional.interpolate(rgb, self.preprocess.size, mode="bilinear", antialias=True)
+        return ordered((rgb - column(self.preprocess.mean)) / column(self.preprocess.std), self.preprocess)

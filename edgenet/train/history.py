@@ -1,0 +1,56 @@
+"""What happened in each epoch: in the log, as JSON, as a picture and for TensorBoard."""
+
+import json
+import logging
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+from torch.utils.tensorboard import SummaryWriter
+
+from edgenet.files import replacing, write_atomically
+
+log = logging.getLogger(__name__)
+
+EPOCHS, CURVES, TENSORBOARD = "history.json", "curves.png", "tensorboard"
+Epoch = dict[str, Any]
+
+
+class History:
+    def __init__(self, folder: Path, metric: str, epochs: list[Epoch], total: int) -> None:
+        self.folder, self.metric, self.epochs, self.total = folder, metric, epochs, total
+
+    @staticmethod
+    def best_of(epochs: list[Epoch], metric: str) -> Epoch:
+        """Of equal scores, the one with the least validation loss, and then the last."""
+        return max(reversed(epochs), key=lambda epoch: (epoch[metric], -epoch.get("val_loss", 0)))
+
+    def add(self, epoch: Epoch, seconds_left: float | None) -> bool:
+        """Whether it is the best so far."""
+        self.epochs.append(epoch)
+        loss = f"loss {epoch['train_loss']:.3f}, " if "train_loss" in epoch else ""
+        left = f", {timedelta(seconds=round(seconds_left))} left" if seconds_left else ""
+        log.info("Epoch %d/%d: %s%s %.1f%s", epoch["epoch"], self.total, loss, self.metric, epoch[self.metric], left)
+        write_atomically(self.folder / EPOCHS, json.dumps(self.epochs, indent=1).encode())
+        # purge_step hides what a killed process logged after its last save.
+        with SummaryWriter(self.folder / TENSORBOARD, purge_step=epoch["epoch"]) as board:
+            for name, value in epoch.items():
+                if isinstance(value, float):
+                    board.add_scalar(name, value, epoch["epoch"])
+        self._draw()
+        return self.best_of(self.epochs, self.metric) is epoch
+
+    def _draw(self) -> None:
+        figure = Figure((9, 3.5))
+        for axes, names in zip(figure.subplots(1, 2), (("train_loss", "val_loss"), (self.metric,)), strict=True):
+            for name in names:
+                if points := [(epoch["epoch"], epoch[name]) for epoch in self.epochs if name in epoch]:
+                    axes.plot(*zip(*points, strict=True), ".-", label=name)
+            axes.set_xlabel("epoch")
+            axes.grid(alpha=0.3)
+            if axes.lines:
+                axes.legend()
+        figure.subplots_adjust(left=0.07, right=0.98, bottom=0.14, top=0.95)
+        with replacing(self.folder / CURVES) as partial:
+            figure.savefig(partial)

@@ -1,0 +1,122 @@
+"""The training loop. Every random draw depends only on the seed and the step, so a run can stop anywhere."""
+
+import logging
+import math
+import os
+import time
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from accelerate import PartialState
+from torch import Tensor
+
+from edgenet.errors import EdgenetError, UsageError
+from edgenet.importers.checkpoint import save_checkpoint
+from edgenet.progress import track
+from edgenet.train.history import History
+from edgenet.train.learner import Learner
+from edgenet.train.run_folder import RunFolder
+from edgenet.train.task import Job
+
+log = logging.getLogger(__name__)
+
+SAVE_EVERY_S = 300
+
+
+@dataclass(frozen=True)
+class TrainResult:
+    checkpoint: Path
+    metric: str
+    best: dict[str, Any]
+    """The checkpoint's epoch and validation scores."""
+    history: list[dict[str, Any]]
+
+
+def processes() -> PartialState:
+    """This process and, under torchrun or `accelerate launch`, its fellows."""
+    return PartialState(cpu=not torch.cuda.is_available())
+
+
+def fit(job: Job, output: Path, *, seed: int = 0, overwrite: bool = False, identity: str = "") -> TrainResult:
+    """Train `job.network` in place, or carry on with the run in `output` if it is the same job, seed and `identity`."""
+    group, task = processes(), job.task
+    recipe = job.recipe.changed(batch=min(job.recipe.batch, len(task)))
+    if recipe.batch < group.num_processes:
+        raise UsageError(f"A batch of {recipe.batch} cannot be shared by {group.num_processes} processes.")
+    per_epoch = len(task) // recipe.batch
+    steps = recipe.steps or recipe.epochs * per_epoch
+    settings = recipe.model_dump(mode="json", exclude={"memory_efficient", "amp"}) | {
+        "network": job.network.card.model_dump_json(exclude={"weights", "training_images"}),
+        "weights": identity,
+        "data": task.fingerprint,
+        "seed": seed,
+    }
+    with RunFolder(output, settings, overwrite, group) as folder, torch.random.fork_rng():
+        learner = Learner(job.network.module, recipe, group)
+        if folder.saved:
+            learner.restore(folder.saved["learner"])
+        history = History(
+            output, task.metric, folder.saved["history"] if folder.saved else [], math.ceil(steps / per_epoch)
+        )
+        first, started, saved_at = learner.step, time.monotonic(), time.monotonic()
+
+        def finish_epoch() -> None:
+            scores, module = learner.validate(task)
+            left = (time.monotonic() - started) / max(1, learner.step - first) * (steps - learner.step)
+            epoch = {"epoch": math.ceil(learner.step / per_epoch), **learner.take_summary(), **scores}
+            if history.add(epoch, left if learner.step > first else None):
+                save_checkpoint(replace(job.network, module=module), folder.best)
+
+        if group.is_main_process:
+            log.info("%s", _opening(job, learner, first, steps))
+            if not folder.saved:
+                folder.save({"learner": learner.state(), "history": history.epochs})
+            if not history.epochs:
+                finish_epoch()  # Pretrained weights may be better than anything that follows.
+        batches = _batches(replace(job, recipe=recipe), range(first, steps), seed, group)
+        for inputs, targets in track(batches, "Training", steps - first) if group.is_main_process else batches:
+            torch.manual_seed(np.random.SeedSequence([seed, learner.step, group.process_index]).generate_state(1)[0])
+            if not math.isfinite(learner.learn(task, inputs, targets, steps)):
+                raise EdgenetError(
+                    f"Training diverged at step {learner.step}. {folder.best} is the best so far. Try a lower --lr."
+                )
+            epoch_ends = learner.step % per_epoch == 0 or learner.step == steps
+            if group.is_main_process and (epoch_ends or time.monotonic() > saved_at + SAVE_EVERY_S):
+                if epoch_ends:
+                    finish_epoch()
+                folder.save({"learner": learner.state(), "history": history.epochs})
+                saved_at = time.monotonic()
+        epochs = folder.from_main(history.epochs)
+    job.network.module.cpu().to(memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
+    return TrainResult(folder.best, task.metric, History.best_of(epochs, task.metric), epochs)
+
+
+def _opening(job: Job, learner: Learner, first: int, steps: int) -> str:
+    if first:
+        return "This run has already finished." if first == steps else f"Resuming at step {first} of {steps}."
+    return f"Training {job.network.card.arch} on {len(job.task)} images for {steps} steps ({learner.hardware})."
+
+
+def _batches(job: Job, steps: range, seed: int, group: PartialState) -> Iterator[tuple[Tensor, Any]]:
+    """This process's share of each step's batch, prepared a few steps ahead."""
+    size, count = job.recipe.batch, len(job.task)
+    workers = 1 if group.device.type == "cpu" else min(12, os.cpu_count() or 1)
+    order = np.empty(0, int)
+    with ThreadPoolExecutor(workers) as pool:
+        pending: deque[Future] = deque()
+        for step in steps:
+            epoch, position = divmod(step, count // size)
+            if position == 0 or step == steps.start:
+                order = np.random.default_rng([seed, epoch]).permutation(count)
+            share = order[position * size : (position + 1) * size][group.process_index :: group.num_processes]
+            examples = [(int(index), np.random.default_rng([seed, epoch, index + 1])) for index in share]
+            pending.append(pool.submit(job.task.batch, examples))
+            if len(pending) > workers:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)

@@ -1,0 +1,80 @@
+"""A run's folder, which only the main process reads or writes."""
+
+import pickle
+import shutil
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+from accelerate import PartialState
+from accelerate.utils import broadcast_object_list
+from filelock import FileLock, Timeout
+
+from edgenet.errors import EdgenetError
+from edgenet.files import replacing
+from edgenet.train.history import CURVES, EPOCHS, TENSORBOARD
+
+T = TypeVar("T")
+
+
+class RunFolder:
+    def __init__(self, path: Path, settings: dict[str, Any], overwrite: bool, group: PartialState) -> None:
+        self.path, self.settings, self.overwrite, self.group = path, settings, overwrite, group
+        self.best, self.state = path / "best.safetensors", path / "resume.pt"
+        self.lock = FileLock(path / ".lock", timeout=0)
+        self.saved: dict[str, Any] | None = None
+        """What an earlier process with the same settings gave to `save`."""
+
+    def __enter__(self) -> "RunFolder":
+        found: Any = None
+        if self.group.is_main_process:
+            try:
+                found = self._open()
+            except EdgenetError as error:
+                self.lock.release()
+                found = error
+        if isinstance(found := self.from_main(found), EdgenetError):
+            raise found
+        self.saved = found
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.lock.release()
+
+    def from_main(self, value: T) -> T:
+        return broadcast_object_list([value])[0]
+
+    def save(self, state: dict[str, Any]) -> None:
+        with replacing(self.state) as partial:
+            torch.save(state | {"settings": self.settings}, partial)
+
+    def _open(self) -> dict[str, Any] | None:
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            self.lock.acquire()
+        except Timeout:
+            raise EdgenetError(
+                f"Another process is training into {self.path}. Choose another folder with -o."
+            ) from None
+        except OSError as error:
+            raise EdgenetError(
+                f"Cannot write to {self.path}: {error.strerror}. Choose another folder with -o."
+            ) from error
+        present = [self.path / name for name in (self.best.name, self.state.name, EPOCHS, CURVES, TENSORBOARD)]
+        present = [path for path in present if path.exists()]
+        if self.overwrite:
+            for path in present:
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
+        if self.overwrite or not present:
+            return None
+        fix = "Choose another folder with -o, or replace that run with --overwrite."
+        try:
+            saved = torch.load(self.state, "cpu", weights_only=True)
+            differing = [name for name, value in self.settings.items() if saved["settings"].get(name) != value]
+        except (OSError, RuntimeError, EOFError, KeyError, pickle.UnpicklingError) as error:
+            raise EdgenetError(f"{self.path} holds {present[0].name} of a run that cannot be resumed. {fix}") from error
+        if differing:
+            raise EdgenetError(f"{self.path} holds a run that differs in: {', '.join(differing)}. {fix}")
+        if saved["history"] and not self.best.exists():
+            raise EdgenetError(f"{self.path} holds a run whose {self.best.name} has been removed. {fix}")
+        return saved
