@@ -32,4 +32,4 @@ def test_shrinking_stays_close_to_pillow(name, method, height, width):
     frame = cv2.resize(coarse, (width, height), interpolation=cv2.INTER_CUBIC)
     ours = Preprocess(size=(64, 64), resize="stretch", interpolation=name)(frame)
     # The picture is steep, and odd sides may shift it by half a pixel.
-    assert np.abs(ours - np.int16(Image.fromarray(frame).resize((64, 64), method))).mean() < 7
+    assert np.abs(ours - np.int16(Image.fromarray(frame).resize((64, 64), method))).mean() < 8

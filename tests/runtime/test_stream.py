@@ -1,4 +1,5 @@
 import itertools
+import os
 import queue
 import threading
 import time
@@ -161,6 +162,8 @@ def test_a_lone_file_that_is_no_picture_raises(engine, tmp_path, name):
 
 
 def test_bad_sources_are_refused_at_once(engine, tmp_path):
-    for source, message in (tmp_path, "holds no images"), (tmp_path / "typo", "no file"), (1.5, "Cannot stream"):
+    (latin1 := tmp_path / os.fsdecode(b"caf\xe9.mp4")).touch()
+    messages = {tmp_path: "holds no images", tmp_path / "typo": "no file", 1.5: "Cannot stream", latin1: "not UTF-8"}
+    for source, message in messages.items():
         with pytest.raises(EdgenetError, match=message):
             engine.stream(source)

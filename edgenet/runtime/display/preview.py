@@ -101,7 +101,8 @@ class Preview:
             if not hmac.compare_digest(given.encode(errors="replace"), self._token.encode()):
                 text = "Add ?token=YOUR_TOKEN to the address, or send it as a bearer token."
                 raise web.HTTPUnauthorized(text=text, headers={"WWW-Authenticate": "Bearer"})
-        elif not is_loopback(request.url.host or ""):  # A web site can point its own name at 127.0.0.1.
+        elif not is_loopback(re.sub(r":\d+$", "", request.host).strip("[]")):
+            # A web site can point its own name at 127.0.0.1.
             raise web.HTTPForbidden(text="Without a token, this preview answers only to localhost.")
         response = await handler(request)
         response.headers.update(HEADERS)

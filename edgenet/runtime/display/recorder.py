@@ -14,7 +14,7 @@ from edgenet.files import write_atomically
 from edgenet.preprocess import Preprocess
 from edgenet.runtime.display.drawing import draw
 from edgenet.runtime.events import Event
-from edgenet.runtime.sources.recorded import Stills, Video
+from edgenet.runtime.sources.recorded import Stills, Video, name_for_opencv
 from edgenet.runtime.sources.source import Source
 
 log = logging.getLogger(__name__)
@@ -92,7 +92,7 @@ class VideoFile:
         # The codec needs even sides. A camera that comes back at another resolution is fitted into the first.
         height, width = (side + side % 2 for side in first.frame.shape[:2])
         self._fit = Preprocess.model_construct(size=(height, width), resize="letterbox", pad_value=0)
-        self._writer = cv2.VideoWriter(bytes(path.absolute()), cv2.CAP_FFMPEG, CODEC, self._fps, (width, height))  # type: ignore[call-overload]
+        self._writer = cv2.VideoWriter(name_for_opencv(path), cv2.CAP_FFMPEG, CODEC, self._fps, (width, height))
         if not self._writer.isOpened():
             raise EdgenetError(f"Cannot write a {width}x{height} video to {path}. Check that the folder is writable.")
 
@@ -106,7 +106,7 @@ class VideoFile:
     def close(self) -> None:
         self._writer.release()
         # The writer does not report a failure to finish the file.
-        if not cv2.VideoCapture(bytes(self._path.absolute())).grab():  # type: ignore[call-overload]
+        if not cv2.VideoCapture(name_for_opencv(self._path)).grab():
             raise EdgenetError(f"{self._path} could not be finished and does not play. Check that the disk has room.")
         log.info("Saved %s", self._path)
 

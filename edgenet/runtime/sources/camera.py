@@ -63,7 +63,8 @@ class Camera(Source):
                     position = None if self.live else decoded.position
                     yield Capture(as_bgr(decoded.frame), self.name, position, decoded.clock)
             except TimeoutError:
-                return f"no frame for {timeout:g} s"
+                cause = None if read else decoder.cause()
+                return f"cannot connect ({cause})" if cause else f"no frame for {timeout:g} s"
             except EOFError:
                 if not read:
                     return f"cannot connect ({decoder.cause() or 'no video at that address'})"

@@ -35,6 +35,7 @@ DEFAULT_ENVIRONMENT = {
     # Each further decoding thread delays every frame by one more.
     "OPENCV_FFMPEG_THREADS": "2",
     "OPENBLAS_NUM_THREADS": "1",
+    "GST_DEBUG": "1",  # Errors, which OpenCV does not pass on.
 }
 CHECK_SECONDS = 0.1
 

@@ -13,7 +13,7 @@ from edgenet.errors import EdgenetError, UsageError
 from edgenet.runtime.frames import is_frame
 from edgenet.runtime.sources.address import parse_address, redact
 from edgenet.runtime.sources.camera import Camera
-from edgenet.runtime.sources.recorded import Frames, Stills, Video
+from edgenet.runtime.sources.recorded import Frames, Stills, Video, name_for_opencv
 from edgenet.runtime.sources.source import Source
 
 DEFAULT_STALL_TIMEOUT = 5.0
@@ -62,7 +62,7 @@ def _named_source(given: int | str | os.PathLike[str], stall_timeout: float) -> 
         if images := list_images(path):
             return Stills(text, images, {image: image.relative_to(path) for image in images})
         raise EdgenetError(f"{path} holds no images. Give a folder of images, or name each video file.")
-    if path.suffix.lower() in IMAGE_SUFFIXES or cv2.haveImageReader(bytes(path)):  # type: ignore[arg-type]
+    if path.suffix.lower() in IMAGE_SUFFIXES or cv2.haveImageReader(name_for_opencv(path)):
         return Stills(text, [path], {path: Path(path.name)})
     return Video(text, path)
 

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from edgenet.data.images import map_images
+from edgenet.errors import EdgenetError
 from edgenet.runtime.frames import as_bgr
 from edgenet.runtime.sources.source import Capture, Source
 
@@ -16,6 +17,14 @@ from edgenet.runtime.sources.source import Capture, Source
 MAX_FAILED_READS = 100
 # FFmpeg would play a text file as a scrolling terminal.
 TEXT_CODEC = cv2.VideoWriter.fourcc(*"ansi")
+
+
+def name_for_opencv(path: Path) -> str:
+    """Absolute, so that it is never taken for a URL, and UTF-8, since OpenCV crashes on any other."""
+    name = str(path.absolute())
+    if name.encode(errors="replace").decode() != name:
+        raise EdgenetError(f"OpenCV cannot open {name!a}, because the name is not UTF-8. Rename it.")
+    return name
 
 
 class Stills(Source):
@@ -40,8 +49,7 @@ class Video(Source):
         self._path = path
 
     def captures(self, stopping: threading.Event) -> Generator[Capture, None, None]:
-        # OpenCV crashes on a name that is not UTF-8 unless it comes as bytes; an absolute one is never taken for a URL.
-        video = cv2.VideoCapture(bytes(self._path.resolve()))  # type: ignore[call-overload]
+        video = cv2.VideoCapture(name_for_opencv(self._path))
         try:
             self.fps = video.get(cv2.CAP_PROP_FPS)
             promised = video.get(cv2.CAP_PROP_FRAME_COUNT)
