@@ -51,6 +51,8 @@ def export(
     implicit = strip_quantization(graphs["int8"][0]) if "int8" in graphs and version.has_precision_flags else None
     if implicit:
         graphs["int8-implicit"] = implicit.onnx, graphs["int8"][1]
+        if version < (8, 6):  # These document Q/DQ only with weights in float.
+            del graphs["int8"]
     models = {name: _portable(opened, *graph, opset) for name, graph in graphs.items()}
 
     texts = {}

@@ -9,7 +9,7 @@ from edgenet.backends.cuda.gpu import Device, cuda_version, open_gpu
 from edgenet.backends.session import Job, Layer
 from edgenet.backends.tensorrt.layers import layers_in_log
 from edgenet.backends.tensorrt.library import load_library
-from edgenet.errors import EdgenetError
+from edgenet.errors import EdgenetError, UsageError
 
 if TYPE_CHECKING:
     from edgenet.backends.tensorrt.session import TensorRtSession
@@ -43,6 +43,8 @@ class TensorRtBackend:
             gpus = [open_gpu(index).facts for index in range(first.driver.device_count())]
             if not any(load_library(self._module).supports(gpu.capability) for gpu in gpus):
                 return f"it does not support the {first.facts.name}. Use --backend tensorrt."
+        except UsageError:
+            raise
         except EdgenetError as error:
             return str(error)
         return None
