@@ -1,5 +1,6 @@
 """CUDA through pycuda, for devices and applications that already have it. It has no CUDA graphs."""
 
+import ctypes
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
@@ -77,7 +78,10 @@ class PycudaDriver:
 
     @_explained()
     def retain_primary_context(self, index: int) -> Any:
-        return cuda.Device(index).retain_primary_context()
+        context = cuda.Device(index).retain_primary_context()
+        # pycuda's destructor calls cuCtxDetach, which is wrong for a shared context, so it is never let run.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(context))
+        return context
 
     @_explained()
     def push(self, context: Any) -> None:
