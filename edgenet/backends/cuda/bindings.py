@@ -55,7 +55,7 @@ class BindingsStream:
         else:
             device = _call(cu.cuMemAlloc, size)
             self._owned.callback(cu.cuMemFree, device)
-        return Buffer(np.frombuffer((ctypes.c_uint8 * size).from_address(int(host)), np.uint8), int(device))
+        return Buffer(np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(int(host))), int(device))
 
     def upload(self, buffer: Buffer, size: int) -> None:
         _call(cu.cuMemcpyHtoDAsync, buffer.address, buffer.host.ctypes.data, size, self._stream)
