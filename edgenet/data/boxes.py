@@ -1,7 +1,9 @@
 """Images labelled with boxes, whatever format they came in."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -51,9 +53,11 @@ class DetectionSet:
     def xyxy(self, image: Path, frame_size: tuple[int, int]) -> NDArray[np.float64]:
         """The image's boxes in pixels, given its height and width as decoded."""
         objects, (height, width) = self.objects[image], frame_size
-        if height != width and objects.stated_size == (width, height):
+        stated_height, stated_width = objects.stated_size or frame_size
+        stated, alike = stated_height / stated_width, partial(math.isclose, rel_tol=0.02)
+        if alike(stated, width / height) and not alike(stated, height / width):
             raise EdgenetError(
-                f"{self.source} says that {image} is {height} wide and {width} high, but upright it is the other way "
-                "round: it was labelled without its EXIF rotation. Remove the image's orientation tag."
+                f"{self.source} says that {image} is {stated_width} wide and {stated_height} high, but upright it is the "
+                "other way round: it was labelled without its EXIF rotation. Remove the image's orientation tag."
             )
         return objects.corners * (width, height, width, height)

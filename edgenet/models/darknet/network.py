@@ -43,3 +43,6 @@ class DarknetDetector(Detector):
 
     def maps(self, images: Tensor) -> list[Tensor]:
         return self.layers(images)
+
+    def output_layers(self) -> list[nn.Module]:
+        return [self.layers[number - 1] for number in self.layers.outputs]

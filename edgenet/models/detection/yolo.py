@@ -61,6 +61,10 @@ class Detector(nn.Module):
         """Each level's logits: (batch, anchors * (5 + classes), height, width)."""
         raise NotImplementedError
 
+    def output_layers(self) -> list[nn.Module]:
+        """The layers that make the maps."""
+        raise NotImplementedError
+
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor] | Candidates:
         maps = self.maps(images)
         grids = [level.grid(map_size(map_), map_size(images)) for level, map_ in zip(self.levels, maps, strict=True)]

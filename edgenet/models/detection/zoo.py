@@ -73,6 +73,9 @@ class ZooDetector(Detector):
     def maps(self, images: Tensor) -> list[Tensor]:
         return [output(level) for output, level in zip(self.outputs, self.neck(*self.backbone(images)), strict=True)]
 
+    def output_layers(self) -> list[nn.Module]:
+        return list(self.outputs)
+
 
 def names() -> list[str]:
     return list(SIDES)

@@ -1,0 +1,98 @@
+"""The weights that a detector's training starts from."""
+
+import logging
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from edgenet.card import ModelCard
+from edgenet.data.boxes import DetectionSet
+from edgenet.data.sampling import pool_of_files
+from edgenet.errors import EdgenetError
+from edgenet.files import read_text
+from edgenet.importers.checkpoint import Header, read_header
+from edgenet.importers.network import find_architecture, is_cfg, load_network, saved_architecture
+from edgenet.importers.source import ModelSource, Network
+from edgenet.measure.detection import match_classes
+from edgenet.models.architecture import Architecture
+from edgenet.models.detection.yolo import BOX_FIELDS, Detector
+from edgenet.models.detection.zoo import ZooDetector, split_name
+
+log = logging.getLogger(__name__)
+
+
+def trained_detector(source: ModelSource, data: DetectionSet) -> Network | None:
+    """The detector that the weights hold, made over for the data's classes. None if they hold no detector."""
+    if source.weights in (None, "random"):
+        return None
+    file = Path(source.weights or "").expanduser()
+    header = read_header(file) if file.is_file() else None
+    if not (header.card.task == "detect" if header else is_cfg(str(source.arch))):
+        return None
+    trained = load_network(source)
+    module = saved_architecture(Header.of(trained)).create(len(data.class_names))
+    assert isinstance(trained.module, Detector) and isinstance(module, Detector)
+    known = match_classes(data.class_names, trained.card.labels)
+    log.info("%d of the %d classes start from what the detector knows of them.", len(known), len(data.class_names))
+    _carry_over(trained.module, module, known)
+    return replace(trained, module=module, card=trained.card.model_copy(update={"labels": data.class_names}))
+
+
+def new_detector(source: ModelSource, data: DetectionSet) -> Network:
+    """An untrained detector, on the features of the given or published classifier where there is one."""
+    arch = os.fspath(source.arch)  # type: ignore[arg-type]
+    architecture = find_architecture(arch)
+    card = ModelCard(
+        arch=architecture.name,
+        task="detect",
+        preprocess=source.preprocess(architecture.preprocess),
+        labels=data.class_names,
+        origin="random",
+        weights="random weights",
+    )
+    cfg = read_text(Path(arch).expanduser()) if is_cfg(arch) else None
+    network = Network(architecture.create(len(data.class_names)), card, cfg)
+    if source.weights == "random":
+        return network
+    parts = split_name(architecture.name)
+    if parts and (source.weights or parts[0].hub_id):
+        return _on_trained_features(network, parts[0], source, data)
+    if source.weights:
+        raise EdgenetError(f"{source.weights} holds a classifier, and {arch} needs a detector's weights.")
+    log.info("No weights are published for %s or its backbone, so it trains from scratch.", architecture.name)
+    return network
+
+
+def _on_trained_features(network: Network, backbone: Architecture, source: ModelSource, data: DetectionSet) -> Network:
+    images = pool_of_files(str(data.source), data.images) if source.weights else None
+    classifier = load_network(replace(source, arch=backbone.name, imgsz=None, labels=None, resize=None), images)
+    assert isinstance(network.module, ZooDetector)
+    try:
+        # Not strictly, since a backbone may drop its classifier's coarsest level, or add levels.
+        network.module.backbone.load_state_dict(classifier.module.state_dict(), strict=False)
+    except RuntimeError as error:
+        raise EdgenetError(
+            f"{source.weights} is a compressed {backbone.name}. Give its weights from before."
+        ) from error
+    normalisation = classifier.card.preprocess.model_dump(include={"mean", "std", "color"})
+    inherited = classifier.card.model_dump(include={"origin", "weights", "license"})
+    preprocess = network.card.preprocess.model_copy(update=normalisation)
+    return replace(network, card=network.card.model_copy(update=inherited | {"preprocess": preprocess}))
+
+
+def _carry_over(old: Detector, new: Detector, classes: dict[int, int]) -> None:
+    """Copy every weight; of the output layers, the rows for boxes, objectness and `classes` (new number: old)."""
+    state = new.state_dict()
+    fresh = [{name: tensor.clone() for name, tensor in layer.state_dict().items()} for layer in new.output_layers()]
+    new.load_state_dict(
+        state | {name: old_one for name, old_one in old.state_dict().items() if old_one.shape == state[name].shape}
+    )
+    new_rows, old_rows = (
+        [*range(BOX_FIELDS), *(BOX_FIELDS + at for at in part)] for part in (classes, classes.values())
+    )
+    for new_layer, old_layer, tensors in zip(new.output_layers(), old.output_layers(), fresh, strict=True):
+        for name, learnt in old_layer.state_dict().items():
+            if learnt.ndim:
+                by_anchor = tensors[name].unflatten(0, (-1, BOX_FIELDS + new.classes))
+                by_anchor[:, new_rows] = learnt.unflatten(0, (-1, BOX_FIELDS + old.classes))[:, old_rows]
+        new_layer.load_state_dict(tensors)

@@ -1,0 +1,138 @@
+"""Detection as a task for the training loop."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from edgenet.card import ModelCard
+from edgenet.data.boxes import DetectionSet
+from edgenet.data.images import map_images
+from edgenet.errors import EdgenetError, UsageError
+from edgenet.measure.detection import EVAL_CONFIDENCE, average_precision
+from edgenet.models.detection.yolo import Detector, map_size
+from edgenet.runtime.detections import select_detections
+from edgenet.runtime.engine import DEFAULT_IOU
+from edgenet.train.classification.augment import ImageCache
+from edgenet.train.detection.anchors import fit_anchors
+from edgenet.train.detection.augment import Sample, augmented
+from edgenet.train.detection.loss import CROWD, detection_loss
+from edgenet.train.detection.sets import box_sizes, fingerprint, open_splits
+from edgenet.train.detection.starting_point import new_detector, trained_detector
+from edgenet.train.recipes import Recipe
+from edgenet.train.task import Job, Request
+
+SCRATCH = Recipe(
+    epochs=300, batch=16, optimizer="adamw", lr=2e-3, weight_decay=0.05, warmup=0.05, clip_gradients=10, min_crop=0.5
+)
+NEW_HEAD = SCRATCH.changed(epochs=40, batch=8, lr=4e-4, warmup=0.1)
+FINETUNE = NEW_HEAD.changed(epochs=20, lr=1e-4, freeze_bn=True)
+FOR_CLASSIFIERS = ("label_smoothing", "mixup", "cutmix", "distillation")
+MOSAIC_SHARE = 0.5
+SCALE_SPREAD = 0.2
+SIZE_STEP = 32
+VALIDATION_BATCH = 8
+MAX_BROKEN_IN_A_ROW = 100
+
+
+class Detection:
+    """A recipe's `min_crop` sets how far images zoom in and out. At 1 there is no zoom, mosaic or change of size."""
+
+    metric = "ap50"
+
+    def __init__(self, train: DetectionSet, val: DetectionSet, card: ModelCard, recipe: Recipe) -> None:
+        self.train, self.val, self.card, self.recipe = train, val, card, recipe
+        self.fingerprint = fingerprint(train, val)
+        self.images = ImageCache(card.preprocess)
+
+    def __len__(self) -> int:
+        return len(self.train)
+
+    def batch(self, examples: Sequence[tuple[int, np.random.Generator]]) -> tuple[Tensor, list[Tensor]]:
+        views, rows = zip(*(self._example(index, random) for index, random in examples), strict=True)
+        inputs = torch.from_numpy(self.card.preprocess.normalised(np.stack(views)))
+        return inputs, [torch.from_numpy(part).float() for part in rows]
+
+    def loss(self, module: nn.Module, inputs: Tensor, targets: list[Tensor]) -> Tensor:
+        if self.recipe.min_crop < 1:
+            inputs, targets = _rescaled(inputs, targets)
+        return detection_loss(module(inputs), targets)
+
+    def validate(self, module: nn.Module) -> dict[str, Any]:
+        preprocess, device = self.card.preprocess, next(module.parameters()).device
+        prepared = map_images(lambda frame: (preprocess(frame), frame.shape[:2]), self.val.images)
+        readable = ((path, *pair) for path, pair in zip(self.val.images, prepared, strict=True) if pair)
+        found = {}
+        while batch := list(islice(readable, VALIDATION_BATCH)):
+            inputs = torch.from_numpy(preprocess.normalised(np.stack([image for _, image, _ in batch])))
+            outputs = (output.cpu().numpy() for output in module(inputs.to(device, memory_format=torch.channels_last)))
+            for (path, _, size), boxes, scores in zip(batch, *outputs, strict=True):
+                self.val.frame_sizes[path] = size
+                found[path] = select_detections(
+                    boxes, scores, self.card.labels, preprocess, size, EVAL_CONFIDENCE, DEFAULT_IOU
+                )
+        return average_precision(self.val, found, self.card) | {"images": len(found)}
+
+    def _example(self, index: int, random: np.random.Generator) -> Sample:
+        mosaic = self.recipe.min_crop < 1 and random.random() < MOSAIC_SHARE
+        indices = [index, *random.integers(len(self), size=3 * mosaic)]
+        samples = [self._sample(index, random) for index in random.permutation(indices)]
+        return augmented(samples, self.card.preprocess, self.recipe, random)
+
+    def _sample(self, index: int, random: np.random.Generator) -> Sample:
+        """Another image stands in for one whose file is broken."""
+        for _ in range(MAX_BROKEN_IN_A_ROW):
+            path = self.train.images[index]
+            if (frame := self.images[path]) is not None:
+                objects = self.train.objects[path]
+                classes = np.where(objects.crowd, CROWD, objects.class_id)
+                return frame, np.column_stack([self.train.xyxy(path, frame.shape[:2]), classes])
+            index = int(random.integers(len(self)))
+        raise EdgenetError(f"Hardly any training image of {self.train.source} can be read.")
+
+
+def prepare(request: Request) -> Job:
+    if request.teacher or any(request.changes.get(option) for option in FOR_CLASSIFIERS):
+        raise UsageError("--teacher, --distillation, --label-smoothing, --mixup and --cutmix are for classifiers only.")
+    path = Path(request.data).expanduser()
+    train, val = open_splits(path)
+    trained = trained_detector(request.source, train)
+    network = trained or new_detector(request.source, train)
+    start, module = network.card, network.module
+    assert isinstance(module, Detector)
+    if start.preprocess.resize == "crop":
+        raise UsageError("A detector must see the whole image. Give --resize stretch or letterbox.")
+    _check_size(module, start)
+    fit_anchors(module, box_sizes(train, start.preprocess), trained is not None)
+    recipe = request.recipe_or(FINETUNE if trained else SCRATCH if start.origin == "random" else NEW_HEAD)
+    card = start.model_copy(
+        update={
+            "origin": "user",
+            "weights": f"trained on {path.resolve().name}, starting from {start.weights}",
+            "training_images": str(path.resolve()),
+        }
+    )
+    return Job(replace(network, card=card), Detection(train, val, card, recipe), recipe)
+
+
+def _rescaled(inputs: Tensor, targets: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
+    """Multi-scale training: the whole batch at a random size, a whole number of strides from its own."""
+    height, width = map_size(inputs)
+    change = SCALE_SPREAD * (2 * float(torch.rand(())) - 1)
+    size = [side + SIZE_STEP * round(side * change / SIZE_STEP) for side in (height, width)]
+    factors = inputs.new_tensor([size[1] / width, size[0] / height] * 2 + [1])
+    return nn.functional.interpolate(inputs, size, mode="bilinear"), [rows * factors for rows in targets]
+
+
+def _check_size(module: Detector, card: ModelCard) -> None:
+    try:
+        module.eval()(torch.zeros(0, 3, *card.preprocess.size))
+    except RuntimeError as error:
+        raise EdgenetError(
+            f"{card.arch} cannot take an input of {card.preprocess.size}. Give an --imgsz that is a multiple of 32."
+        ) from error
