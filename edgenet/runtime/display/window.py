@@ -64,7 +64,10 @@ class Window:
             picture = draw(event.frame, event.result, side)
             content = cv2.imencode(".ppm", picture)[1].tobytes()
             photo.configure(data=content, format="ppm", width=picture.shape[1], height=picture.shape[0])
-            cell.configure(text=event.source + ("  (any key: next)" if self.is_holding else ""))
+            cell.configure(text=event.source + ("  (any key: next)" if self.is_holding else ""), background="white")
+        for source, (cell, _) in zip(self._sources, self._cells, strict=True):
+            if source.state == "reconnecting":  # An old picture must not pass for a live one.
+                cell.configure(text=source.problem, background="orange")
         self._root.update()
         self._refreshed_at = time.monotonic()
 

@@ -59,7 +59,7 @@ def parse_address(text: str) -> Address | None:
         return _gstreamer(csi_pipeline(text))
     if is_url and scheme.lower() in NETWORK_SCHEMES:
         return _network(scheme.lower(), rest)
-    if re.match(r"\w+(\s.*)?\s!|\w+!", text, re.DOTALL):
+    if re.match(r"\w+(\s.*)?\s!", text, re.DOTALL):
         return _gstreamer(text if "appsink" in text else f"{text} ! {BGR_SINK} sync=false")
     if is_url:
         raise UsageError(

@@ -43,8 +43,9 @@ def test_a_camera_is_recorded_in_real_time_through_drops_outages_and_new_sizes(t
     with closing(Recorder(tmp_path, [camera])) as recorder:
         for timestamp, size in (0, (47, 63)), (0.01, (47, 63)), (0.3, (47, 63)), (0.6, (90, 90)), (3600, (90, 90)):
             recorder.show(Event(camera.name, 0, timestamp, None, 0, [], solid("red", *size), 0))
+            recorder._videos[0]._writing.result()  # A busy encoder would skip the next frame.
     frames = read_video(tmp_path / "camera-cam-live.mp4")
-    assert [frame.shape for frame in frames] == [(48, 64, 3)] * 13
+    assert [frame.shape for frame in frames] == [(48, 64, 3)] * (7 + 21)
 
 
 def test_a_file_name_must_suit_the_sources(engine, tmp_path):
