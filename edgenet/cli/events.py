@@ -10,7 +10,7 @@ import click
 from rich.live import Live
 from rich.text import Text
 
-from edgenet.cli.console import print_json, stderr, stdout
+from edgenet.cli.console import stderr, stdout
 from edgenet.runtime.classification import Classification
 from edgenet.runtime.detections import Detections
 from edgenet.runtime.events import Event, Status
@@ -29,12 +29,12 @@ class TextResults:
 
     def show(self, event: Event) -> None:
         if isinstance(self._sources[event.channel], Stills):
-            click.echo(_printable(f"{event.source}: {_details(event.result)}"))
+            _print_line(_printable(f"{event.source}: {_details(event.result)}"))
         elif (answer := _answer(event.result)) != self._answers.get(event.channel):
             self._answers[event.channel] = answer
             clock = time.strftime("%H:%M:%S", time.localtime(event.timestamp))
             when = clock if event.position is None else f"{event.position:.2f} s"
-            click.echo(_printable(f"{event.source} at {when}: {answer}"))
+            _print_line(_printable(f"{event.source} at {when}: {answer}"))
 
     def close(self) -> None:
         sys.stdout.flush()
@@ -51,7 +51,7 @@ class JsonResults:
         if self._is_array:
             click.echo((", " if self._has_begun else "[") + json.dumps(event.to_dict()), nl=False)
         else:
-            print_json(event.to_dict())
+            _print_line(json.dumps(event.to_dict()))
         self._has_begun = True
 
     def close(self) -> None:
@@ -89,6 +89,11 @@ class StatusLine:
             if status.state != "finished"
         ]
         return Text("\n".join(map(_printable, lines)), style="cyan")
+
+
+def _print_line(line: str) -> None:
+    # Left to find stdout itself, click would write past the proxy that keeps results above the status line.
+    click.echo(line, file=sys.stdout)
 
 
 def _figures(status: Status, fps: float) -> str:

@@ -14,7 +14,7 @@ from edgenet.runtime.sources.source import Capture, Source
 
 log = logging.getLogger(__name__)
 
-FIRST_PAUSE, LONGEST_PAUSE = 0.5, 8.0
+FIRST_PAUSE, LONGEST_PAUSE = 0.5, 5.0
 # A first frame waits for the login, for a key frame and for the decoder to catch up.
 OPENING_TIMEOUTS, OPENING_SECONDS = 3, 5.0
 
