@@ -144,14 +144,15 @@ def test_images_come_in_the_order_given_and_broken_ones_are_counted(engine, tmp_
     assert "broken.jpg" in caplog.text
 
 
-def test_a_video_that_is_cut_short_is_named(engine, tmp_path, caplog):
+@pytest.mark.parametrize("name", ["half.avi", "half.mkv"])
+def test_a_video_that_is_cut_short_is_named(engine, tmp_path, caplog, name):
     noise = list(np.random.default_rng(0).integers(0, 256, (40, 48, 64, 3), np.uint8))
-    video = write_video(tmp_path / "half.avi", noise, "MJPG")
+    video = write_video(tmp_path / name, noise, "MJPG")
     video.write_bytes(video.read_bytes()[: video.stat().st_size // 2])
     stream = engine.stream(video)
     assert 10 < len(list(stream)) < 25
     assert stream.status()[0].broken_files == 1
-    assert "half.avi is cut short" in caplog.text
+    assert f"{name} is cut short" in caplog.text
 
 
 @pytest.mark.parametrize("name", ["notes.txt", "clip.mp4", "photo.jpg"])

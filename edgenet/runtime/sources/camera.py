@@ -9,7 +9,6 @@ from contextlib import closing
 from edgenet.runtime.frames import as_bgr
 from edgenet.runtime.sources.address import Address
 from edgenet.runtime.sources.decoder import Decoder
-from edgenet.runtime.sources.recorded import is_cut_short
 from edgenet.runtime.sources.source import Capture, Source
 
 log = logging.getLogger(__name__)
@@ -70,6 +69,6 @@ class Camera(Source):
                     return f"cannot connect ({decoder.cause() or 'no video at that address'})"
                 if read == 1 and self._address.may_be_picture:
                     return None
-                if self.live or is_cut_short(read, decoded.position, decoded.frame_count, decoded.fps):
-                    return "the connection ended"
-                return None
+                # The frame count of a recording is often an estimate.
+                is_complete = max(read, decoded.position * decoded.fps) + 1 >= 0.9 * decoded.frame_count
+                return None if is_complete and not self.live else "the connection ended"

@@ -11,6 +11,7 @@ import numpy as np
 from edgenet.data.images import map_images
 from edgenet.errors import EdgenetError
 from edgenet.runtime.frames import as_bgr
+from edgenet.runtime.sources.containers import is_cut_short
 from edgenet.runtime.sources.source import Capture, Source
 
 # A damaged frame and the end of the file look alike, so reading goes on until this many fail in a row.
@@ -52,29 +53,23 @@ class Video(Source):
         video = cv2.VideoCapture(name_for_opencv(self._path))
         try:
             self.fps = video.get(cv2.CAP_PROP_FPS)
-            promised = video.get(cv2.CAP_PROP_FRAME_COUNT)
-            read, damaged, failures, position = 0, 0, 0, 0.0
+            video.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)  # Not every release turns a phone's video upright unasked.
+            read, damaged, failures = 0, 0, 0
             while failures < MAX_FAILED_READS and video.get(cv2.CAP_PROP_FOURCC) != TEXT_CODEC:
                 decoded, frame = video.read()
                 if decoded:
                     read, damaged, failures = read + 1, damaged + failures, 0
-                    position = video.get(cv2.CAP_PROP_POS_MSEC) / 1000
-                    yield Capture(np.asarray(frame), self.name, position)
+                    yield Capture(np.asarray(frame), self.name, video.get(cv2.CAP_PROP_POS_MSEC) / 1000)
                 else:
                     failures += 1
         finally:
             video.release()
         if not read:
             self.report_broken(f"{self._path} is empty, cut short or neither an image nor a video that OpenCV reads.")
+        elif is_cut_short(self._path):
+            self.report_broken(f"{self._path} is cut short: it ends after {read} frames.")
         elif damaged:
             self.report_broken(f"{self._path} is damaged: {damaged} of its frames could not be decoded.")
-        elif is_cut_short(read, position, promised, self.fps):
-            self.report_broken(f"{self._path} is cut short: it ends after {read} of about {promised:.0f} frames.")
-
-
-def is_cut_short(read: int, position: float, promised: float, fps: float) -> bool:
-    """Many containers only estimate their frame count, so both the count and the time must be well short."""
-    return max(read, position * fps + 1) < 0.9 * promised
 
 
 class Frames(Source):
