@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from edgenet.card import ModelCard
+from edgenet.data.class_folders import find_split
 from edgenet.data.sampling import ImagePool, open_pool
 from edgenet.errors import EdgenetError, UsageError
 from edgenet.files import read_text
@@ -137,11 +138,22 @@ def _from_checkpoint(source: ModelSource, path: Path, header: Header, images: Im
     saved, tensors = header.card, read_weights(path)
     labels = source.class_names(len(saved.labels), saved.labels)
     card = saved.model_copy(update={"preprocess": source.preprocess(saved.preprocess), "labels": labels})
-    if source.arch is None or os.fspath(source.arch) == saved.arch or (header.cfg and is_cfg(os.fspath(source.arch))):  # type: ignore[arg-type]
+    asked = str(source.arch or saved.arch)
+    # Another network may take the same tensors and compute something else, as a swish form does.
+    if _model_of(asked) == _model_of(saved.arch) or (header.cfg and is_cfg(asked)):
         return Network(_filled(saved_architecture(header), tensors, len(labels), path), card, header.cfg)
-    if images is None and saved.training_images and Path(saved.training_images).is_dir():
-        images = open_pool(Path(saved.training_images))
-    return _fitted(find_architecture(os.fspath(source.arch)), tensors, card, path, images)  # type: ignore[arg-type]
+    architecture = find_architecture(asked)
+    if header.densenet is None:
+        raise UsageError(f"{path} holds {saved.arch}, not {architecture.name}. Leave out --arch.")
+    if images is None and saved.training_images and (root := Path(saved.training_images)).is_dir():
+        images = open_pool(find_split(root, "train") or root)
+    return _fitted(architecture, tensors, card, path, images)
+
+
+def _model_of(name: str) -> str:
+    """The name without the tag of timm's weights."""
+    name = name.strip().lower()
+    return name.partition(".")[0] if name.startswith(timm_models.PREFIX) else name
 
 
 def _from_foreign_file(
@@ -178,7 +190,7 @@ def _from_hub(source: ModelSource, architecture: Architecture | None, hub_id: st
         weights=hub_id,
         license=published.license,
     )
-    if architecture.name.partition(".")[0] == timm_models.PREFIX + published.network:
+    if _model_of(architecture.name) == timm_models.PREFIX + published.network:
         name = hub_id.removeprefix("timm/") if published.kept_elsewhere else published.network
         file = None if published.kept_elsewhere else hub.download_weights(hub_id)
         return Network(timm_models.pretrained_timm(name, published.classes, file).eval(), card)

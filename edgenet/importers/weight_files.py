@@ -41,19 +41,21 @@ def read_weights(path: Path, ema: bool = False) -> dict[str, Tensor]:
 
 
 def is_safetensors(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(9)[8:] == b"{"
+    try:
+        with path.open("rb") as file:
+            return file.read(9)[8:] == b"{"
+    except OSError as error:
+        raise EdgenetError(f"Cannot read {path}: {error.strerror}.") from error
 
 
 def _contents(path: Path) -> object:
+    safetensors = is_safetensors(path)
     try:
-        if is_safetensors(path):
+        if safetensors:
             return load_file(path)
         foreign = torch.serialization.get_unsafe_globals_in_checkpoint(path) if zipfile.is_zipfile(path) else []
         with torch.serialization.safe_globals([(_stand_in(name), name) for name in foreign]):
             return torch.load(path, "cpu", weights_only=True)
-    except OSError as error:
-        raise EdgenetError(f"Cannot read {path}: {error.strerror or 'it is cut short'}.") from error
     except Exception as error:  # A damaged pickle raises nearly anything.
         raise EdgenetError(
             f"{path} is cut short, is not a checkpoint, or needs code to load, which edgenet never runs. "
@@ -66,12 +68,8 @@ def _stand_in(name: str) -> type:
 
     class StandIn:
         def __new__(cls, *_: object) -> Any:
-            # Dictionary-like objects are filled item by item, which torch allows only for a true dictionary.
-            return (
-                OrderedDict()
-                if "dict" in name.rpartition(".")[2].lower().replace("dictconfig", "")
-                else super().__new__(cls)
-            )
+            # A dictionary's subclass is filled item by item, which torch allows only for a true dictionary.
+            return OrderedDict() if name.lower().endswith("dict") else super().__new__(cls)
 
         def __setstate__(self, _: object) -> None:
             pass

@@ -1,6 +1,7 @@
 """A network with its optimiser: one step of learning, and the state that resumes it."""
 
 import copy
+from itertools import accumulate
 from typing import Any
 
 import torch
@@ -115,6 +116,9 @@ def _apply_network_options(module: nn.Module, recipe: Recipe) -> None:
         raise UsageError("--memory-efficient and --dropout are for the zoo's DenseNets and CSPDenseNets only.")
     if recipe.stochastic_paths and not any(isinstance(part, PolyNet) for part in module.modules()):
         raise UsageError("Stochastic paths are for PolyNets only. Give --stochastic-paths 0.")
+    sizes = [parameter.numel() for parameter in module.parameters()]
+    for parameter, reached in zip(module.parameters(), accumulate(sizes), strict=True):
+        parameter.requires_grad_(reached > recipe.freeze * sum(sizes))
     for block in blocks:
         block.recompute, block.dropout = recipe.memory_efficient, recipe.dropout
 

@@ -2,12 +2,10 @@
 
 import logging
 import math
-import os
 import time
-from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +16,7 @@ from torch import Tensor
 
 from edgenet.errors import EdgenetError, UsageError
 from edgenet.importers.checkpoint import save_checkpoint
+from edgenet.parallel import WORKERS, in_parallel
 from edgenet.progress import track
 from edgenet.train.history import History
 from edgenet.train.learner import Learner
@@ -106,17 +105,13 @@ def _opening(job: Job, learner: Learner, first: int, steps: int) -> str:
 def _batches(job: Job, steps: range, seed: int, group: PartialState) -> Iterator[tuple[Tensor, Any]]:
     """This process's share of each step's batch, prepared a few steps ahead."""
     size, count = job.recipe.batch, len(job.task)
-    workers = 1 if group.device.type == "cpu" else min(12, os.cpu_count() or 1)
-    order = np.empty(0, int)
-    with ThreadPoolExecutor(workers) as pool:
-        pending: deque[Future] = deque()
-        for step in steps:
-            epoch, position = divmod(step, count // size)
-            if position == 0 or step == steps.start:
-                order = np.random.default_rng([seed, epoch]).permutation(count)
-            share = order[position * size : (position + 1) * size][group.process_index :: group.num_processes]
-            examples = [(int(index), np.random.default_rng([seed, epoch, index + 1])) for index in share]
-            pending.append(pool.submit(job.task.batch, examples))
-            if len(pending) > workers:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)
+
+    def examples() -> Iterator[list[tuple[int, np.random.Generator]]]:
+        for epoch, its_steps in groupby(steps, lambda step: step // (count // size)):
+            order = np.random.default_rng([seed, epoch]).permutation(count)
+            for step in its_steps:
+                start = step % (count // size) * size
+                share = order[start + group.process_index : start + size : group.num_processes]
+                yield [(int(index), np.random.default_rng([seed, epoch, index + 1])) for index in share]
+
+    return in_parallel(job.task.batch, examples(), 1 if group.device.type == "cpu" else WORKERS)

@@ -35,6 +35,8 @@ class Recipe(Record):
     """Mixed precision, where the processor has it."""
     freeze_bn: bool = False
     """Keep batch norms' statistics as they are."""
+    freeze: Share = 0.0
+    """The share of the parameters, from the input on, that stays as it is. The first fifth does over half the work."""
     memory_efficient: bool = False
     dropout: Share = 0.0
     """After each of a DenseNet's layers."""
@@ -76,7 +78,7 @@ _CSPNET = Recipe(
 RECIPES = {
     "finetune": Recipe(
         epochs=6, batch=16, optimizer="adamw", lr=5e-5, weight_decay=0.01, warmup=0.15, clip_gradients=1,
-        freeze_bn=True, min_crop=0.5, label_smoothing=0.05,
+        freeze_bn=True, freeze=0.2, min_crop=0.5, label_smoothing=0.05,
     ),
     "scratch": Recipe(warmup=0.05, label_smoothing=0.1),
     "densenet-cifar": _DENSENET,

@@ -1,17 +1,14 @@
 """Random views of training images."""
 
-import logging
 import math
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from edgenet.data.images import BrokenImageError, read_image
+from edgenet.data.images import try_read_image
 from edgenet.preprocess import Image, Preprocess
 from edgenet.train.recipes import Recipe
-
-log = logging.getLogger(__name__)
 
 SMALL_INPUT = 64
 MAX_CACHED_BYTES = 1 << 30
@@ -30,10 +27,7 @@ class ImageCache:
         """None for a broken file, which is named in the log."""
         if path in self.images:
             return self.images[path]
-        try:
-            image = read_image(path)
-        except BrokenImageError as error:
-            log.warning("%s It is left out.", error)
+        if (image := try_read_image(path)) is None:
             return self.images.setdefault(path, None)
         if (zoom := self.side / min(image.shape[:2])) < 0.75:
             image = np.asarray(cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA))

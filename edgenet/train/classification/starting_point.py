@@ -31,7 +31,7 @@ HEAD_REGULARISATION = 0.01
 
 
 def starting_point(source: ModelSource, data: ClassSet) -> Network:
-    """A network for the data's classes. Its card's origin is `random` unless it has learnt something already."""
+    """A network for the data's classes. Its card's origin is `random` if any layer but the head is still untrained."""
     architecture = find_architecture(os.fspath(source.arch)) if source.arch else None  # type: ignore[arg-type]
     if architecture and (source.weights == "random" or not (source.weights or architecture.hub_id)):
         if not source.weights:
@@ -70,7 +70,7 @@ def _grown_polynet(source: ModelSource, architecture: Architecture | None) -> Ne
         raise EdgenetError(f"{header.card.arch} cannot grow into {architecture.name}, which lacks some of its terms.")
     log.info("Growing %s into %s by insertion.", header.card.arch, architecture.name)
     smaller.module.insert_into(larger)
-    return Network(larger.eval(), smaller.card.model_copy(update={"arch": architecture.name}))
+    return Network(larger.eval(), smaller.card.model_copy(update={"arch": architecture.name, "origin": "random"}))
 
 
 def _with_new_head(trained: Network, data: ClassSet) -> Network:
