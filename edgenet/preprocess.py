@@ -83,7 +83,7 @@ class Preprocess(Record):
 
     def normalised(self, images: Image) -> NDArray[np.float32]:
         """A uint8 NHWC batch as the float NCHW tensor that the network was trained on."""
-        rgb = (images[..., ::-1] / np.float32(255) - np.float32(self.mean)) / np.float32(self.std)
+        rgb = (images[..., ::-1] / np.float32(255) - np.array(self.mean, np.float32)) / np.array(self.std, np.float32)
         return np.ascontiguousarray((rgb if self.color == "rgb" else rgb[..., ::-1]).transpose(0, 3, 1, 2))
 
     def _resized(self, image: Image, height: int, width: int) -> Image:

@@ -45,11 +45,12 @@ class Recorder:
         source = self._sources[event.channel]
         if isinstance(source, Stills):
             self._save_picture(event, source)
-        elif event.channel in self._videos:
-            self._videos[event.channel].add(event)
+        elif (video := self._videos.get(event.channel)) and video.has_room_for(event):
+            video.add(event)
         else:
-            for finished in [channel for channel in self._videos if self._sources[channel].state == "finished"]:
-                self._videos.pop(finished).close()
+            for channel in list(self._videos):
+                if channel == event.channel or self._sources[channel].state == "finished":
+                    self._videos.pop(channel).close()
             stem = Path(source.name).stem if isinstance(source, Video) else _camera_stem(source.name)
             self._videos[event.channel] = VideoFile(self._free_path(Path(f"{stem}.mp4")), source, event)
 

@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 CODEC = cv2.VideoWriter.fourcc(*"mp4v")
 USUAL_FPS, MAX_FPS = 30.0, 240.0
 LONGEST_FREEZE = 2.0
+# An MP4's index grows in memory, and a power cut loses the file that is open.
+CAMERA_FILE_SECONDS = 3600
 
 
 class VideoFile:
@@ -28,7 +30,7 @@ class VideoFile:
         claimed = source.fps if source.fps and 0.1 <= source.fps <= MAX_FPS else USUAL_FPS
         self._fps = min(claimed, USUAL_FPS) if source.live else claimed
         self._path, self._live, self._closing = path, source.live, False
-        self._next_frame_at = first.timestamp
+        self._began_at = self._next_frame_at = first.timestamp
         # The codec needs even sides. A camera that comes back at another resolution is fitted into the first.
         height, width = (side + side % 2 for side in first.frame.shape[:2])
         self._fit = Preprocess.model_construct(size=(height, width), resize="letterbox", pad_value=0)
@@ -37,6 +39,9 @@ class VideoFile:
             raise EdgenetError(f"Cannot write a {width}x{height} video to {path}. Check that the folder is writable.")
         self._encoder = ThreadPoolExecutor(1, "edgenet-encode")
         self._writing = self._encoder.submit(self._write, first, self._copies_due(first.timestamp))
+
+    def has_room_for(self, event: Event) -> bool:
+        return not self._live or event.timestamp - self._began_at < CAMERA_FILE_SECONDS
 
     def add(self, event: Event) -> None:
         if self._live and not self._writing.done():  # Results never wait for the encoder.
