@@ -60,8 +60,8 @@ def _try(backend: Backend, job: Job) -> tuple[Outcome, str]:
         return "failed", str(error)
     if job.precision == "int8" and found and "int8" not in found:
         return "failed", "No convolution runs in INT8."
-    kernels = "".join(f"{found.count(precision)} {precision} convolutions; " for precision in sorted(set(found)))
-    return "built only" if backend.why_cannot_run() else "passed", kernels + answer
+    kernels = ", ".join(f"{found.count(precision)} {precision}" for precision in sorted(set(found)))
+    return "built only" if backend.why_cannot_run() else "passed", f"convolutions: {kernels or 'not listed'}; {answer}"
 
 
 def _check_answers(backend: Backend, job: Job) -> str:
