@@ -57,7 +57,7 @@ class DetectionSet:
         stated, alike = stated_height / stated_width, partial(math.isclose, rel_tol=0.02)
         if alike(stated, width / height) and not alike(stated, height / width):
             raise EdgenetError(
-                f"{self.source} says that {image} is {stated_width} wide and {stated_height} high, but upright it is the "
-                "other way round: it was labelled without its EXIF rotation. Remove the image's orientation tag."
+                f"{self.source} says that {image} is {stated_width} wide and {stated_height} high, but upright it "
+                "is the other way round: it was labelled without its EXIF rotation. Remove the image's orientation tag."
             )
         return objects.corners * (width, height, width, height)

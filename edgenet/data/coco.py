@@ -98,7 +98,7 @@ def _may_hold_boxes(file: Path) -> bool:
 
 def _locate(file: Path, names: list[str]) -> dict[str, Path]:
     """The images, in whichever of the usual places holds most of them."""
-    here = file.absolute().parent
+    here = file.parent
     subsets = (file.stem.removeprefix("instances_"), "")
     folders = [
         base / images / subset for subset in subsets for base in (here, here.parent) for images in ("", "images")

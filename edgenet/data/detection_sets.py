@@ -17,19 +17,20 @@ log = logging.getLogger(__name__)
 
 def has_split(path: str | os.PathLike[str], split: Split) -> bool:
     """Whether the set has a part that is named for that purpose."""
-    return split in _parts(Path(path))
+    return split in _parts(path)
 
 
 def open_detection_set(path: str | os.PathLike[str], split: Split) -> DetectionSet:
     """The split's images and boxes. A set that has only one part gives that part for either split."""
-    parts = _parts(Path(path))
+    parts = _parts(path)
     if split == "val" and list(parts) == ["train"]:
         log.warning("%s has only training images. A model that was trained on them scores too well there.", path)
     return parts.get(split, next(iter(parts.values())))()
 
 
-def _parts(path: Path) -> dict[Split | None, Callable[[], DetectionSet]]:
+def _parts(given: str | os.PathLike[str]) -> dict[Split | None, Callable[[], DetectionSet]]:
     """A reader for each part, under None where the only part has no split's name."""
+    path = Path(os.path.normpath(Path(given).expanduser().absolute()))  # Links stay: labels lie beside the link.
     if not path.exists():
         raise EdgenetError(f"There is no {path}. Give a COCO JSON file, a data.yaml, or a folder with either.")
     files = (find_yolo_files(path) or find_coco_files(path)) if path.is_dir() else [path]

@@ -80,7 +80,7 @@ def _describe(file: Path) -> _Description:
 
 
 def _locate(file: Path, root: str, place: str) -> Path:
-    here = file.absolute().parent
+    here = file.parent
     root, place = (os.path.expanduser(text.replace("\\", "/")) for text in (root, place))  # noqa: PTH111
     # `path` often names a folder on another machine, and Roboflow's exports begin with a spurious `../`.
     for candidate in (here / root / place, here / place, here / place.removeprefix("../")):
@@ -95,7 +95,7 @@ def _images_in(place: Path, file: Path) -> list[Path]:
         return list_images(place)
     images = []
     for number, line in _lines(place):
-        candidates = [base / line.replace("\\", "/") for base in (place.parent, file.absolute().parent)]
+        candidates = [base / line.replace("\\", "/") for base in (place.parent, file.parent)]
         if (found := next(filter(Path.is_file, candidates), None)) is None:
             raise EdgenetError(
                 f"{place}, line {number}: there is no image {candidates[0]}. Correct or remove the line."

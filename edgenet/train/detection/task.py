@@ -15,6 +15,7 @@ from edgenet.data.boxes import DetectionSet
 from edgenet.data.images import map_images
 from edgenet.errors import EdgenetError, UsageError
 from edgenet.measure.detection import EVAL_CONFIDENCE, average_precision
+from edgenet.models.detection.backbone import COARSEST_STRIDE
 from edgenet.models.detection.yolo import Detector, map_size
 from edgenet.runtime.detections import select_detections
 from edgenet.runtime.engine import DEFAULT_IOU
@@ -35,7 +36,6 @@ FINETUNE = NEW_HEAD.changed(epochs=20, lr=1e-4, freeze_bn=True)
 FOR_CLASSIFIERS = ("label_smoothing", "mixup", "cutmix", "distillation")
 MOSAIC_SHARE = 0.5
 SCALE_SPREAD = 0.2
-SIZE_STEP = 32
 VALIDATION_BATCH = 8
 MAX_BROKEN_IN_A_ROW = 100
 
@@ -45,8 +45,8 @@ class Detection:
 
     metric = "ap50"
 
-    def __init__(self, train: DetectionSet, val: DetectionSet, card: ModelCard, recipe: Recipe) -> None:
-        self.train, self.val, self.card, self.recipe = train, val, card, recipe
+    def __init__(self, train: DetectionSet, val: DetectionSet, card: ModelCard, recipe: Recipe, stride: int) -> None:
+        self.train, self.val, self.card, self.recipe, self.stride = train, val, card, recipe, stride
         self.fingerprint = fingerprint(train, val)
         self.images = ImageCache(card.preprocess)
 
@@ -60,7 +60,7 @@ class Detection:
 
     def loss(self, module: nn.Module, inputs: Tensor, targets: list[Tensor]) -> Tensor:
         if self.recipe.min_crop < 1:
-            inputs, targets = _rescaled(inputs, targets)
+            inputs, targets = _rescaled(inputs, targets, self.stride)
         return detection_loss(module(inputs), targets)
 
     def validate(self, module: nn.Module) -> dict[str, Any]:
@@ -99,7 +99,7 @@ class Detection:
 def prepare(request: Request) -> Job:
     if request.teacher or any(request.changes.get(option) for option in FOR_CLASSIFIERS):
         raise UsageError("--teacher, --distillation, --label-smoothing, --mixup and --cutmix are for classifiers only.")
-    path = Path(request.data).expanduser()
+    path = Path(request.data).expanduser().absolute()
     train, val = open_splits(path)
     trained = trained_detector(request.source, train)
     network = trained or new_detector(request.source, train)
@@ -107,32 +107,34 @@ def prepare(request: Request) -> Job:
     assert isinstance(module, Detector)
     if start.preprocess.resize == "crop":
         raise UsageError("A detector must see the whole image. Give --resize stretch or letterbox.")
-    _check_size(module, start)
+    stride = _coarsest_stride(module, start)
     fit_anchors(module, box_sizes(train, start.preprocess), trained is not None)
     recipe = request.recipe_or(FINETUNE if trained else SCRATCH if start.origin == "random" else NEW_HEAD)
     card = start.model_copy(
         update={
             "origin": "user",
             "weights": f"trained on {path.resolve().name}, starting from {start.weights}",
-            "training_images": str(path.resolve()),
+            "training_images": str(path),
         }
     )
-    return Job(replace(network, card=card), Detection(train, val, card, recipe), recipe)
+    return Job(replace(network, card=card), Detection(train, val, card, recipe, stride), recipe)
 
 
-def _rescaled(inputs: Tensor, targets: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
+def _rescaled(inputs: Tensor, targets: list[Tensor], stride: int) -> tuple[Tensor, list[Tensor]]:
     """Multi-scale training: the whole batch at a random size, a whole number of strides from its own."""
     height, width = map_size(inputs)
     change = SCALE_SPREAD * (2 * float(torch.rand(())) - 1)
-    size = [side + SIZE_STEP * round(side * change / SIZE_STEP) for side in (height, width)]
+    size = [side + stride * round(side * change / stride) for side in (height, width)]
     factors = inputs.new_tensor([size[1] / width, size[0] / height] * 2 + [1])
     return nn.functional.interpolate(inputs, size, mode="bilinear"), [rows * factors for rows in targets]
 
 
-def _check_size(module: Detector, card: ModelCard) -> None:
+def _coarsest_stride(module: Detector, card: ModelCard) -> int:
     try:
-        module.eval()(torch.zeros(0, 3, *card.preprocess.size))
+        maps = module.eval().maps(torch.zeros(0, 3, *card.preprocess.size))
     except RuntimeError as error:
         raise EdgenetError(
             f"{card.arch} cannot take an input of {card.preprocess.size}. Give an --imgsz that is a multiple of 32."
         ) from error
+    # A network may be coarser inside than at its outputs.
+    return max(COARSEST_STRIDE, round(card.preprocess.size[0] / min(map_.shape[2] for map_ in maps)))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 import torch
 from torch import nn
 
+import edgenet
 from edgenet.data.images import read_image
 from edgenet.importers.darknet import darknet_architecture, load_darknet
 from edgenet.importers.source import ModelSource
@@ -107,3 +109,15 @@ def test_outputs_match_opencv(data, tmp_path, name):
     centre, size = expected[:, :2] * (width, height), expected[:, 2:4] * (width, height)
     np.testing.assert_allclose(outputs[0][0], np.hstack([centre - size / 2, centre + size / 2]), rtol=1e-3, atol=0.05)
     np.testing.assert_allclose(outputs[1][0], expected[:, 5:], rtol=1e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_tensorrt_builds_them_in_int8(data, tmp_path, name):
+    pytest.importorskip("tensorrt_rtx")
+    cfg = data / f"darknet/cfg/{name}.cfg"
+    bundle = edgenet.build(cfg, weights="random", imgsz=128, backend="tensorrt-rtx", output=tmp_path / "bundle")
+    shutil.rmtree(bundle.folder)  # Up to a gigabyte.
+    convolutions = bundle.manifest.engine.convolutions
+    # EfficientNet's 16 squeeze-and-excitation gates work on single pixels, and stay in float.
+    assert sum(convolutions.values()) - convolutions["int8"] == (16 if name == "enetb0" else 0)

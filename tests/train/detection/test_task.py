@@ -3,11 +3,14 @@ import numpy as np
 import pytest
 import torch
 
+import edgenet
 from edgenet.data.detection_sets import open_detection_set
+from edgenet.data.images import read_image
 from edgenet.errors import EdgenetError, UsageError
 from edgenet.importers.checkpoint import save_checkpoint
 from edgenet.importers.network import load_network
 from edgenet.importers.source import ModelSource
+from edgenet.runtime.detections import box_iou
 from edgenet.train import train
 from edgenet.train.detection.starting_point import new_detector, trained_detector
 from tests.data.box_sets import write_text
@@ -36,16 +39,35 @@ def shapes(tmp_path_factory):
     return write_text(root / "data.yaml", "train: .\nnames: [blue, red]")
 
 
-def test_a_cfg_learns_new_classes_and_its_checkpoint_stands_alone(tmp_path, shapes):
-    cfg = write_text(tmp_path / "small.cfg", SMALL_DETECTOR)
-    result = train(arch=cfg, data=shapes, output=tmp_path / "run", epochs=16, batch=4, lr=0.01, amp=False)
-    assert result.history[0]["ap50"] < 20 < 80 < result.best["ap50"]
-    cfg.unlink()
-    network = load_network(ModelSource(weights=result.checkpoint))
+@pytest.fixture(scope="module")
+def run(tmp_path_factory, shapes):
+    folder = tmp_path_factory.mktemp("run")
+    cfg = write_text(folder / "small.cfg", SMALL_DETECTOR)
+    result = train(arch=cfg, data=shapes, output=folder / "run", epochs=16, batch=4, lr=0.01, amp=False)
+    cfg.unlink()  # The checkpoint must stand alone.
+    return result
+
+
+def test_a_cfg_learns_new_classes(run):
+    assert run.history[0]["ap50"] < 20 < 80 < run.best["ap50"]
+    network = load_network(ModelSource(weights=run.checkpoint))
     assert (network.card.labels, network.card.preprocess.resize) == (("blue", "red"), "letterbox")
     assert network.module.levels[0].anchors.min() > 10
-    again = train(weights=result.checkpoint, data=shapes, output=tmp_path / "again", epochs=1, amp=False)
-    assert again.history[0]["ap50"] == pytest.approx(result.best["ap50"])
+
+
+def test_fine_tuning_starts_where_training_ended(tmp_path, shapes, run):
+    again = train(weights=run.checkpoint, data=shapes, output=tmp_path, epochs=1, amp=False)
+    assert again.history[0]["ap50"] == pytest.approx(run.best["ap50"])
+
+
+def test_a_trained_detector_finds_its_objects_in_int8(tmp_path, shapes, run):
+    bundle = edgenet.build(weights=run.checkpoint, max_drop=10, batch=3, dynamic_batch=True, output=tmp_path / "bundle")
+    assert bundle.manifest.check.scores["ap50"] > 80
+    dataset = open_detection_set(shapes, "val")[:2]
+    with edgenet.load(bundle) as engine:
+        for image, found in zip(dataset.images, engine([read_image(image) for image in dataset.images]), strict=True):
+            assert found.class_id[0] == dataset.objects[image].class_id[0]
+            assert box_iou(found.xyxy, dataset.xyxy(image, (90, 120)))[0, 0] > 0.5
 
 
 def test_known_classes_keep_their_weights(tmp_path, shapes):
@@ -71,7 +93,7 @@ def test_a_classifier_gives_its_features_and_normalisation(tmp_path, shapes):
 
 @pytest.mark.parametrize("options", [{"mixup": 0.2}, {"teacher": "densenet"}, {"resize": "crop"}])
 def test_options_for_classifiers_are_refused(tmp_path, shapes, options):
-    with pytest.raises(UsageError, match="classifiers only|whole image"):
+    with pytest.raises(UsageError, match=r"classifiers only|whole image"):
         train(arch="cspdensenetb-ref-prn", data=shapes, output=tmp_path, **options)
 
 
