@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pydantic import ValidationError
+from pydantic import ValidationError, field_validator
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import nn
@@ -17,6 +17,7 @@ from edgenet.preprocess import Record
 
 FORMAT_VERSION = "1"
 VERSION_KEY, HEADER_KEY = "edgenet_format", "edgenet"
+MAX_STAGES, MAX_CHANNELS = 8, 20_000
 
 
 class Header(Record):
@@ -25,6 +26,19 @@ class Header(Record):
     """The Darknet cfg that defines the network."""
     densenet: DenseNetSpec | None = None
     """A DenseNet's shape, which after compression no name gives."""
+
+    @field_validator("densenet")
+    @classmethod
+    def _buildable(cls, spec: DenseNetSpec | None) -> DenseNetSpec | None:
+        """A few bytes must not be able to ask for all the memory."""
+        if spec and not (
+            0 < len(spec.layers) == len(spec.gammas) <= MAX_STAGES
+            and min(spec.layers) >= 0
+            and 0 < spec.growth * max(2, sum(spec.layers)) <= MAX_CHANNELS
+            and all(0 <= gamma < 1 for gamma in spec.gammas)
+        ):
+            raise ValueError("no DenseNet has this shape")
+        return spec
 
     @classmethod
     def of(cls, network: Network) -> "Header":

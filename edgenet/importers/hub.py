@@ -50,8 +50,7 @@ class Publication:
 def describe(hub_id: str) -> Publication:
     """From timm's own registry where that has the weights, and otherwise from the repository's config.json."""
     owner, _, name = hub_id.partition("/")
-    if owner == "timm" and name in list_pretrained():
-        listed = get_pretrained_cfg(name)
+    if owner == "timm" and name in list_pretrained() and (listed := get_pretrained_cfg(name)):
         elsewhere = listed.hf_hub_id != hub_id or bool(listed.hf_hub_filename)
         return replace(Publication.of(listed.to_dict()), kept_elsewhere=elsewhere)
     path = _download(hub_id, "config.json")

@@ -95,9 +95,9 @@ def _densenet(match: re.Match[str]) -> Architecture | None:
         if spare or layers < 1:
             raise UsageError(f"The depth of {match[0]} must be {convolutions_per_step}n + 4, such as 40 or 100.")
         spec = DenseNetSpec((layers,) * 3, int(match["growth"]), bool(match["bc"]), small_images=True, **options)
-        parent = f"densenet-bc-{match['small_depth']}-{match['growth']}"
         converts = match["csp"] and match["bc"] and spec.fusion == "first"
-        return Architecture(match[0], partial(DenseNet, spec), CIFAR, classes=10, parent=parent if converts else None)
+        parent = f"densenet-bc-{match['small_depth']}-{match['growth']}" if converts else None
+        return Architecture(match[0], partial(DenseNet, spec), CIFAR, classes=10, parent=parent)
     if (depth := int(match["depth"] or 121)) not in DENSENETS:
         return None
     spec = replace(DENSENETS[depth], **options)

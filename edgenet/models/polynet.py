@@ -1,10 +1,11 @@
 """PolyNet (Zhang et al. 2017): Inception-ResNet whose residual units are polynomials of Inception blocks."""
 
 from collections import OrderedDict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -32,12 +33,12 @@ halving = partial(Conv, kernel=3, stride=2, padded=False)
 shrinking = partial(Conv, kernel=3, padded=False)
 
 STEM = (halving(32), shrinking(32), Conv(64, 3))
-STEM_MIXES = (
+STEM_MIXES: tuple[tuple[Path, ...], ...] = (
     (POOL, (halving(96),)),
     ((Conv(64), shrinking(96)), (Conv(64), Conv(64, (7, 1)), Conv(64, (1, 7)), shrinking(96))),
     (POOL, (halving(192),)),
 )
-BLOCKS = {
+BLOCKS: dict[str, tuple[Path, ...]] = {
     "a": ((Conv(32), Conv(48, 3), Conv(64, 3)), (Conv(32), Conv(32, 3)), (Conv(32),)),
     "b": ((Conv(128), Conv(160, (1, 7)), Conv(192, (7, 1))), (Conv(192),)),
     "c": ((Conv(192), Conv(224, (1, 3)), Conv(256, (3, 1))), (Conv(192),)),
@@ -150,7 +151,8 @@ class PolyNet(Classifier):
         New blocks start with a closed projection, so `larger` begins with this network's accuracy.
         """
         larger.classifier.load_state_dict(self.classifier.state_dict())
-        for (name, trained), part in zip(self.features.named_children(), larger.features, strict=True):
+        for name, trained in cast(Iterator[tuple[str, Any]], self.features.named_children()):
+            part = getattr(larger.features, name)
             if not name.startswith("stage"):
                 part.load_state_dict(trained.state_dict())
                 continue

@@ -56,7 +56,8 @@ def fit(job: Job, output: Path, *, seed: int = 0, overwrite: bool = False, ident
         "data": task.fingerprint,
         "seed": seed,
     }
-    with RunFolder(output, settings, overwrite, group) as folder, torch.random.fork_rng():
+    gpus = [group.device] if group.device.type == "cuda" else []
+    with RunFolder(output, settings, overwrite, group) as folder, torch.random.fork_rng(gpus):
         learner = Learner(job.network.module, recipe, group)
         if folder.saved:
             learner.restore(folder.saved["learner"])
@@ -67,6 +68,8 @@ def fit(job: Job, output: Path, *, seed: int = 0, overwrite: bool = False, ident
 
         def finish_epoch() -> None:
             scores, module = learner.validate(task)
+            if not learner.step:
+                folder.begin()
             left = (time.monotonic() - started) / max(1, learner.step - first) * (steps - learner.step)
             epoch = {"epoch": math.ceil(learner.step / per_epoch), **learner.take_summary(), **scores}
             if history.add(epoch, left if learner.step > first else None):
@@ -75,16 +78,12 @@ def fit(job: Job, output: Path, *, seed: int = 0, overwrite: bool = False, ident
         if group.is_main_process:
             log.info("%s", _opening(job, learner, first, steps))
             if not folder.saved:
-                folder.save({"learner": learner.state(), "history": history.epochs})
-            if not history.epochs:
                 finish_epoch()  # Pretrained weights may be better than anything that follows.
         batches = _batches(replace(job, recipe=recipe), range(first, steps), seed, group)
         for inputs, targets in track(batches, "Training", steps - first) if group.is_main_process else batches:
             torch.manual_seed(np.random.SeedSequence([seed, learner.step, group.process_index]).generate_state(1)[0])
             if not math.isfinite(learner.learn(task, inputs, targets, steps)):
-                raise EdgenetError(
-                    f"Training diverged at step {learner.step}. {folder.best} is the best so far. Try a lower --lr."
-                )
+                raise EdgenetError(f"Training diverged at step {learner.step}. Try a lower --lr.")
             epoch_ends = learner.step % per_epoch == 0 or learner.step == steps
             if group.is_main_process and (epoch_ends or time.monotonic() > saved_at + SAVE_EVERY_S):
                 if epoch_ends:

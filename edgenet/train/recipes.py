@@ -56,7 +56,7 @@ class Recipe(Record):
         """With every value that is not None in place of its own."""
         stated = {name: value for name, value in changes.items() if value is not None}
         try:
-            return Recipe(**self.model_dump() | ({"steps": None} if "epochs" in stated else {}) | stated)
+            return self.model_validate(self.model_dump(exclude={"steps"} if "epochs" in stated else None) | stated)
         except ValidationError as error:
             raise UsageError(f"Invalid training options: {list_problems(error)}.") from error
 

@@ -48,6 +48,16 @@ class RunFolder:
         with replacing(self.state) as partial:
             torch.save(state | {"settings": self.settings}, partial)
 
+    def begin(self) -> None:
+        """Remove any earlier run, once the new one is known to work."""
+        for path in self._present():
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+        self.save({"history": []})
+
+    def _present(self) -> list[Path]:
+        names = (self.best.name, EPOCHS, CURVES, TENSORBOARD, self.state.name)
+        return [self.path / name for name in names if (self.path / name).exists()]
+
     def _open(self) -> dict[str, Any] | None:
         try:
             self.path.mkdir(parents=True, exist_ok=True)
@@ -60,12 +70,7 @@ class RunFolder:
             raise EdgenetError(
                 f"Cannot write to {self.path}: {error.strerror}. Choose another folder with -o."
             ) from error
-        present = [self.path / name for name in (self.best.name, self.state.name, EPOCHS, CURVES, TENSORBOARD)]
-        present = [path for path in present if path.exists()]
-        if self.overwrite:
-            for path in present:
-                shutil.rmtree(path) if path.is_dir() else path.unlink()
-        if self.overwrite or not present:
+        if self.overwrite or not (present := self._present()):
             return None
         fix = "Choose another folder with -o, or replace that run with --overwrite."
         try:
@@ -73,8 +78,10 @@ class RunFolder:
             differing = [name for name, value in self.settings.items() if saved["settings"].get(name) != value]
         except (OSError, RuntimeError, EOFError, KeyError, pickle.UnpicklingError) as error:
             raise EdgenetError(f"{self.path} holds {present[0].name} of a run that cannot be resumed. {fix}") from error
+        if not saved["history"]:  # It learnt nothing that could be lost.
+            return None
         if differing:
             raise EdgenetError(f"{self.path} holds a run that differs in: {', '.join(differing)}. {fix}")
-        if saved["history"] and not self.best.exists():
+        if not self.best.exists():
             raise EdgenetError(f"{self.path} holds a run whose {self.best.name} has been removed. {fix}")
         return saved

@@ -34,7 +34,7 @@ def train(
     """`options` are the fields of ModelSource (arch, weights, imgsz...) and of Recipe (epochs, batch, lr...)."""
     source = ModelSource(**{name: value for name, value in options.items() if name in SOURCE_OPTIONS})
     changes = {name: value for name, value in options.items() if name not in SOURCE_OPTIONS}
-    request = Request(source, os.fspath(data), recipe, changes, teacher and os.fspath(teacher))
+    request = Request(source, os.fspath(data), recipe, changes, os.fspath(teacher) if teacher else None)
     request.recipe_or(Recipe())  # Bad options fail before any weights are loaded.
     prepare = importlib.import_module(PREPARERS[_task_of(source)]).prepare
     # The first process of each machine fills the caches for the others.

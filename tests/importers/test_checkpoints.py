@@ -1,4 +1,5 @@
 import argparse
+import json
 import logging
 import re
 from collections import defaultdict
@@ -203,6 +204,13 @@ def test_a_checkpoint_is_not_read_as_another_network_of_the_same_shapes(tmp_path
     save_checkpoint(load_network(ModelSource(arch="peleenet", weights="random", imgsz=32)), tmp_path / "w.safetensors")
     with pytest.raises(UsageError, match="holds peleenet"):
         load_file(tmp_path / "w.safetensors", "peleenet-swish")
+
+
+def test_a_checkpoint_cannot_ask_for_an_absurd_network(tmp_path):
+    header = {"card": load(WEIGHTS, tmp_path).card.model_dump(), "densenet": {"layers": [10**9]}}
+    save_file(WEIGHTS, tmp_path / "w.safetensors", {"edgenet_format": "1", "edgenet": json.dumps(header)})
+    with pytest.raises(EdgenetError, match="no DenseNet has this shape"):
+        load_file(tmp_path / "w.safetensors")
 
 
 def test_a_newer_checkpoint_asks_for_an_upgrade(tmp_path):

@@ -60,9 +60,10 @@ def test_cio_and_the_costliest_layer_by_hand():
     assert (cost.cio, cost.costliest_layer, cost.costliest_layer_macs) == (48 + 64 + 64 + 32, "1", 32 * 18)
 
 
-@pytest.mark.parametrize(
-    "name", ["resnet10", "cspresnet50", "cspresnext50", "resnext50", "cspdarknet53", "darknet53", "darknet-ref"]
-)
+LARGE = ("cspresnet50", "cspresnext50", "resnext50", "cspdarknet53", "darknet53", "darknet-ref")
+
+
+@pytest.mark.parametrize("name", ["resnet10", *(pytest.param(name, marks=pytest.mark.slow) for name in LARGE)])
 def test_networks_compute_what_the_authors_cfg_files_do(data, name):
     file = data / "darknet/cfg" / f"{name.replace('csp', 'cs').removesuffix('-ref')}.cfg"
     ours, theirs = zoo.find(name).create(10).eval(), find_architecture(str(file)).create(10).eval()

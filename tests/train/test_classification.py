@@ -26,7 +26,9 @@ from edgenet.train.recipes import RECIPES, Recipe
 from tests.train.shades import ARCH, COLOURS, write_shades
 
 QUICK = {"imgsz": 16, "batch": 4, "epochs": 1, "amp": False}
-CFG = "[net]\nwidth=16\nheight=16\n[convolutional]\nfilters=8\nsize=3\npad=1\nbatch_normalize=1\nactivation=leaky\n[avgpool]\n[convolutional]\nfilters=9\nsize=1\nactivation=linear\n[softmax]\n"
+CFG = """[net] width=16 height=16
+[convolutional] filters=8 size=3 pad=1 batch_normalize=1 activation=leaky
+[avgpool] [convolutional] filters=9 size=1 activation=linear [softmax]""".replace(" ", "\n")
 
 
 @pytest.fixture(scope="module")

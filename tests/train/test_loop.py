@@ -66,11 +66,13 @@ def test_another_run_is_never_replaced_unasked(shades, tmp_path):
     with pytest.raises(EdgenetError, match="differs in: lr"):
         train(**options, lr=0.2)
     (shades / "red/0.png").unlink()
-    with pytest.raises(EdgenetError, match="differs in: .*data"):
+    with pytest.raises(EdgenetError, match=r"differs in: .*data"):
         train(**options)
     (tmp_path / "run/resume.pt").write_bytes(b"damaged")
     with pytest.raises(EdgenetError, match="cannot be resumed"):
         train(**options)
+    with pytest.raises(EdgenetError, match="--imgsz"):
+        train(**options | {"imgsz": 2}, overwrite=True)
     assert first.checkpoint.read_bytes() == content
     assert train(**options, overwrite=True).history != first.history
 
@@ -78,6 +80,7 @@ def test_another_run_is_never_replaced_unasked(shades, tmp_path):
 def test_divergence_is_an_error(shades, tmp_path):
     with pytest.raises(EdgenetError, match="lower --lr"):
         train(data=shades, output=tmp_path / "run", arch=ARCH, imgsz=16, batch=2, lr=1e30, freeze_bn=True)
+    assert train(data=shades, output=tmp_path / "run", arch=ARCH, imgsz=16, epochs=1).checkpoint.exists()
 
 
 @pytest.mark.slow

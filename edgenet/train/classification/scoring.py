@@ -1,5 +1,6 @@
 """Run a classifier over labelled files, prepared exactly as its engine will prepare them."""
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
@@ -20,7 +21,7 @@ def run_over(module: nn.Module, examples: Examples, preprocess: Preprocess) -> I
     """Batches of logits and true classes. Broken files are left out."""
     images = map_images(preprocess, (path for path, _ in examples))
     readable = ((image, number) for image, (_, number) in zip(images, examples, strict=True) if image is not None)
-    device, size = next(module.parameters()).device, max(1, min(128, PIXELS_PER_BATCH // np.prod(preprocess.size)))
+    device, size = next(module.parameters()).device, max(1, min(128, PIXELS_PER_BATCH // math.prod(preprocess.size)))
     while batch := list(islice(readable, size)):
         inputs = torch.from_numpy(preprocess.normalised(np.stack([image for image, _ in batch])))
         try:

@@ -41,7 +41,9 @@ def starting_point(source: ModelSource, data: ClassSet) -> Network:
     trained = _grown_polynet(source, architecture) or load_network(source, images)
     if trained.card.task != "classify":
         raise UsageError(f"{trained.card.arch} is not a classifier.")
-    return trained if sorted(trained.card.labels) == sorted(data.labels) else _with_new_head(trained, data)
+    # Foreign weights without labels have numbers for names, which say nothing of what the classes are.
+    named = trained.card.training_images or not all(map(str.isdigit, trained.card.labels))
+    return trained if named and sorted(trained.card.labels) == sorted(data.labels) else _with_new_head(trained, data)
 
 
 def _untrained(source: ModelSource, architecture: Architecture, data: ClassSet) -> Network:
