@@ -54,7 +54,7 @@ def test_every_requirement_has_a_wheel_for_jetpack_6(tmp_path):
 def test_the_install_steps_give_a_working_predict_and_bench(tmp_path):
     """OpenCV 4.8 from pip stands for JetPack's, and ONNX Runtime for its TensorRT."""
     base, image, tools = tmp_path / "base", tmp_path / "image", tmp_path / "bin"
-    stand_ins = ["opencv-python-headless==4.8.1.78", "onnxruntime==1.20.1"]
+    stand_ins = ["opencv-python-headless==4.8.1.78", "onnxruntime==1.21.1"]
     subprocess.check_call(["python3.10", "-m", "pip", "install", "-q", "--no-deps", "--target", base, *stand_ins])
     (base / "tensorrt.py").touch()
     (image / "source").mkdir(parents=True)

@@ -5,12 +5,18 @@ from onnx import TensorProto, defs, helper
 
 from edgenet.errors import EdgenetError
 
+UNKNOWN_START = "The graph does not begin as edgenet writes it, with Cast and Transpose. Build it again."
+
 
 def take_float_planes(model: onnx.ModelProto) -> None:
     """The input becomes float32 NCHW. It stays BGR from 0 to 255, since the graph does the rest."""
     graph, image = model.graph, model.graph.input[0]
-    cast = _only_reader(graph, image.name, "Cast")
-    transpose = _only_reader(graph, cast.output[0], "Transpose")
+    cast = _only_reader(graph, image.name)
+    transpose = _only_reader(graph, cast.output[0])
+    if transpose.op_type == "Cast":  # An FP16 graph casts twice.
+        cast, transpose = transpose, _only_reader(graph, transpose.output[0])
+    if (cast.op_type, transpose.op_type) != ("Cast", "Transpose"):
+        raise EdgenetError(UNKNOWN_START)
     cast.output[0] = transpose.output[0]
     graph.node.remove(transpose)
     tensor = image.type.tensor_type
@@ -39,10 +45,10 @@ def lower_opset(model: onnx.ModelProto, opset: int) -> None:
     model.ir_version = helper.find_min_ir_version_for([imported])
 
 
-def _only_reader(graph: onnx.GraphProto, tensor: str, operator: str) -> onnx.NodeProto:
+def _only_reader(graph: onnx.GraphProto, tensor: str) -> onnx.NodeProto:
     readers = [node for node in graph.node if tensor in node.input]
-    if [node.op_type for node in readers] != [operator]:
-        raise EdgenetError("The graph does not begin as edgenet writes it, with Cast and Transpose. Build it again.")
+    if len(readers) != 1:
+        raise EdgenetError(UNKNOWN_START)
     return readers[0]
 
 

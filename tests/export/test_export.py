@@ -87,6 +87,11 @@ def test_the_cache_fits_the_activations_of_a_built_bundle(tmp_path):
         assert 16 < np.abs(values).max() / scales[name] < 256
 
 
+@pytest.mark.parametrize("version", ["8.2", "10.3", "11"])
+def test_a_freshly_built_bundle_exports_for_every_version(tiny_bundle, tmp_path, version):
+    assert {"fp32", "fp16"} < export(tiny_bundle, tmp_path, tensorrt=version).trtexec.keys()
+
+
 def test_tensorrts_parser_reads_every_graph(tmp_path):
     pytest.importorskip("tensorrt_rtx")
     from edgenet.backends.tensorrt.build_process import build_in_child

@@ -77,10 +77,11 @@ class TensorRtBackend:
 
     def layers(self, job: Job) -> list[Layer]:
         from edgenet.backends.tensorrt.plans import Plans
+        from edgenet.backends.tensorrt.session import TensorRtSession
 
         if self.why_cannot_run() and self._builds_without_gpu():
             return layers_in_log(Plans(job, self._module, None).layer_listing())
-        with closing(self.open(job)) as session:
+        with closing(TensorRtSession(job, self._module, replay=False)) as session:
             return session.layers()
 
     def _builds_without_gpu(self) -> bool:

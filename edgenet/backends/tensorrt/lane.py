@@ -60,7 +60,6 @@ class Lane:
             def report_layer_time(self, layer_name: str, ms: float) -> None:
                 times[layer_name].append(ms)
 
-        self._capture = False
         self.run(images)
         self._context.profiler = _profiler = Profiler()
         for _ in range(PROFILED_RUNS):

@@ -38,7 +38,7 @@ class LoadedPlan:
         self._kernels: Any = None
         self._context_config: Any = None
 
-    def load(self, plans: Plans, dla_core: int | None) -> None:
+    def load(self, plans: Plans, dla_core: int | None, replay: bool) -> None:
         self._runtime = self.library.trt.Runtime(self.library.logger)
         if dla_core is not None:
             self._runtime.DLA_core = dla_core
@@ -55,7 +55,7 @@ class LoadedPlan:
         self.outputs = {name: np.dtype(DTYPES[self._engine.get_tensor_dtype(name).name]) for name in names}
         (self.input,) = set(map(self._engine.get_tensor_name, range(self._engine.num_io_tensors))) - set(names)
         if self.library.compiles_on_load:
-            self._compile(plans)
+            self._compile(plans, replay)
 
     def create_context(self) -> Any:
         settings = [self._context_config] if self.library.compiles_on_load else []
@@ -77,15 +77,15 @@ class LoadedPlan:
         with self.library.checking("load the plan") as check:
             self._engine = check(self._runtime.deserialize_cuda_engine(plan))
 
-    def _compile(self, plans: Plans) -> None:
+    def _compile(self, plans: Plans, replay: bool) -> None:
         """TensorRT-RTX compiles kernels as a context is created, unless they are cached, and records its own graphs."""
-        trt = self.library.trt
+        strategies = self.library.trt.CudaGraphStrategy
         self._context_config = self._engine.create_runtime_config()
-        self._context_config.cuda_graph_strategy = trt.CudaGraphStrategy.WHOLE_GRAPH_CAPTURE
+        self._context_config.cuda_graph_strategy = strategies.WHOLE_GRAPH_CAPTURE if replay else strategies.DISABLED
         self._kernels = self._context_config.create_runtime_cache()
-        self._context_config.set_runtime_cache(self._kernels)
 
         def compile_kernels() -> bytes:
+            self._context_config.set_runtime_cache(self._kernels)
             self.create_context()
             return bytes(self._kernels.serialize())
 
@@ -93,3 +93,4 @@ class LoadedPlan:
         if not self._kernels.deserialize(cache.get(compile_kernels)):  # Compiled for another driver.
             cache.discard()
             cache.get(compile_kernels)
+        self._context_config.set_runtime_cache(self._kernels)

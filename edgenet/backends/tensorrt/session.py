@@ -22,7 +22,8 @@ from edgenet.preprocess import Image
 
 
 class TensorRtSession:
-    def __init__(self, job: Job, module: str) -> None:
+    def __init__(self, job: Job, module: str, *, replay: bool = True) -> None:
+        """`replay` runs through CUDA graphs, inside which no layer can be timed."""
         device, library = Device.parse(job.device), load_library(module)
         if device.dla is not None and job.bundle.manifest.dynamic_batch:
             raise EdgenetError("The DLA needs a fixed batch. Build the bundle with one, or use --device cuda:0.")
@@ -30,11 +31,11 @@ class TensorRtSession:
         self.hardware = self._gpu.facts.name + ("" if device.dla is None else f" DLA {device.dla}")
         self._idle: queue.SimpleQueue[Lane | None] = queue.SimpleQueue()
         mapped = os.environ.get("EDGENET_MAPPED_MEMORY") == "1"
-        capture = device.dla is None and not library.compiles_on_load
+        capture = replay and device.dla is None and not library.compiles_on_load
         with self._gpu.current(), ExitStack() as owned:
             plan = LoadedPlan(library)
             owned.callback(plan.close)
-            plan.load(Plans(job, module, device), device.dla)
+            plan.load(Plans(job, module, device), device.dla, replay)
             for _ in range(job.streams):
                 lane = Lane(plan, self._gpu.driver.create_stream(), mapped=mapped, capture=capture)
                 owned.callback(lane.close)
@@ -48,7 +49,7 @@ class TensorRtSession:
             return lane.run(images)
 
     def layers(self) -> list[Layer]:
-        """Leaves a profiler attached, so the session is good for nothing else afterwards."""
+        """For a session without `replay`. It leaves a profiler attached."""
         with self._lane() as lane:
             return lane.layers(np.zeros(self._input_shape, np.uint8))
 

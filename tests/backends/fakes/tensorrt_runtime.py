@@ -135,6 +135,7 @@ def runtime_classes(trt, machine, version):
             if machine.find(stream_handle, "stream").recording is not None:
                 machine.expect(self._settled, "captured the first run after a change of shape")
                 machine.expect(version != "rtx" and not self._parent()._header["dla"], "this plan cannot be captured")
+                machine.expect(not self.profiler, "captured with a profiler attached")
                 if not machine.capturable:
                     return False
             self._settled = True
