@@ -86,6 +86,6 @@ class OnnxRuntimeBackend(CpuBackend):
 
 def _layer(name: str, runs: list[dict[str, Any]]) -> Layer:
     facts = runs[0]["args"]
-    kind = next((kind for word, kind in KINDS.items() if word in facts["op_name"]), "other")
+    kind: LayerKind = next((kind for word, kind in KINDS.items() if word in facts["op_name"]), "other")
     precision = next(iter(facts["input_type_shape"][0]))
     return Layer(name, kind, PRECISIONS.get(precision, precision), median(run["dur"] for run in runs) / 1000)

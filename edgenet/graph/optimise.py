@@ -19,6 +19,7 @@ from edgenet.graph.dead_channels import RemoveDeadChannels
 from edgenet.graph.edit import IR_VERSION, OPSET
 from edgenet.graph.fold_affine import FoldAffines
 from edgenet.graph.fold_preprocessing import FoldChannelOrder, PrependPreprocessing
+from edgenet.graph.nest_concats import NestConcats
 from edgenet.graph.opset import Downgrade, upgraded
 from edgenet.graph.pool_first import PoolBeforePointwise
 from edgenet.preprocess import Preprocess
@@ -67,6 +68,7 @@ def optimise(model: ir.Model, preprocess: Preprocess) -> None:
     """Turn a simplified float NCHW graph into one that takes uint8 images and does less work for the same result."""
     ir.passes.Sequential(
         ExplicitPadding(),
+        NestConcats(),
         ArithmeticToAffine(),
         MeansToGlobalPool(),
         LargeGemmToConv(),

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from edgenet.card import ModelCard
 from edgenet.data import detection_sets
-from edgenet.data.class_folders import find_split, labelled_images
+from edgenet.data.class_folders import find_split, labelled_images, training_split
 from edgenet.data.images import list_images
 from edgenet.errors import EdgenetError
 from edgenet.measure.detection import average_precision
@@ -25,7 +26,7 @@ class LabelledSet:
 
 
 def open_labelled(path: Path, card: ModelCard) -> LabelledSet:
-    """The set's validation part, or all of it if it has no parts."""
+    """The set's validation part, or the images that training held out, or else all of it."""
     if card.task == "detect":
         boxes = detection_sets.open_detection_set(path, "val")
         return LabelledSet(
@@ -34,6 +35,9 @@ def open_labelled(path: Path, card: ModelCard) -> LabelledSet:
     if card.task == "raw":
         raise EdgenetError(f"{card.arch} is neither a classifier nor an edgenet detector, so labels cannot score it.")
     truth = dict(labelled_images(find_split(path, "val") or find_split(path, "train") or path, card))
+    if _was_trained_on(path, card):
+        held_out = set(chain(*training_split(path)[1].values()))
+        truth = {image: number for image, number in truth.items() if image in held_out}
 
     def rank(image: Path, result: Any) -> int:
         return [*result.top_ids(5), truth[image]].index(truth[image])
@@ -48,4 +52,10 @@ def training_images(path: Path, card: ModelCard) -> list[Path]:
     """The set's training part, or all of it if it has no such part."""
     if card.task == "detect":
         return list(detection_sets.open_detection_set(path, "train").images)
+    if _was_trained_on(path, card):
+        return list(chain(*training_split(path)[0].values()))
     return list_images(find_split(path, "train") or path)
+
+
+def _was_trained_on(path: Path, card: ModelCard) -> bool:
+    return card.training_images is not None and Path(card.training_images).resolve() == path.resolve()

@@ -12,6 +12,7 @@ from edgenet.pipeline.graphs import GraphWriter
 from edgenet.pipeline.images import choose_images, divide, given_pool
 from edgenet.pipeline.int8 import add_int8
 from edgenet.pipeline.options import BuildOptions
+from edgenet.pipeline.training import trained_if_needed
 
 
 def build(arch: Any = None, **keywords: Any) -> Bundle:
@@ -21,6 +22,7 @@ def build(arch: Any = None, **keywords: Any) -> Bundle:
     backend.require(options.precision, options.device)
     pool = given_pool(options)
     with writing_bundle(options.destination) as writer:
+        options = trained_if_needed(options)
         model, card = float_graph(options, pool and divide(pool).calibration)
         images = choose_images(options, card, pool)
         graphs = GraphWriter(writer, model, card, options)

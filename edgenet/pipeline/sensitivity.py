@@ -22,7 +22,7 @@ OVERHEAD_MS = 0.05
 
 def rank_layers(calibrated: Calibrated, target: Target, images: Sequence[Image]) -> list[str]:
     """Worst first. A layer's damage is the squared output error when it alone is quantised."""
-    convs = place(calibrated.model.graph).convs
+    convs = place(calibrated.model.graph, target).convs
     names, batches = {name_of(conv) for conv in convs}, [image[None] for image in images]
     expected = run_model(calibrated.model, batches)
     milliseconds = {}

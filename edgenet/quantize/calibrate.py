@@ -13,16 +13,21 @@ from edgenet.graph.optimise import copy_of
 from edgenet.preprocess import Image
 from edgenet.progress import track
 from edgenet.quantize.equalise import AddScalesAfterActivations, equalise
-from edgenet.quantize.placement import Placement, is_moved, place
+from edgenet.quantize.placement import Placement, is_moved, is_pixels, place
 from edgenet.quantize.qdq import Grid, quantize_activations, quantize_weights
-from edgenet.quantize.ranges import METHODS
+from edgenet.quantize.ranges import clipping_limit
 from edgenet.quantize.rounding import IntegerWeights, round_to_nearest, round_to_outputs
-from edgenet.quantize.statistics import Extremes, bin_centres, channel_extremes, histograms, require_finite
+from edgenet.quantize.statistics import Extremes, channel_extremes, histograms, require_finite
 from edgenet.quantize.sweep import Sweep
-from edgenet.quantize.targets import OPENVINO, TARGETS, Target
+from edgenet.quantize.targets import OPENVINO, TARGETS, TENSORRT, Target
 
-DEFAULT_METHOD = "mse"
+DEFAULT_METHOD = "minmax"
 FITTING_IMAGES = 128
+HISTOGRAM_IMAGES = 64
+SILENT = 1e-12
+# OpenVINO drops a Q/DQ pair that changes nothing, and then runs the convolution in float.
+PIXELS = Grid(np.float32(1 + 2**-16), np.uint8(0))
+SIGNED_PIXELS = Grid(np.float32(255 / 127), np.int8(0))
 WEIGHT_LIMITS = sorted({target.weight_limit for target in TARGETS})
 
 
@@ -62,29 +67,28 @@ class Calibrated:
         self, target: Target, float_layers: Collection[str]
     ) -> tuple[ir.Model, Placement, dict[ir.Node, float]]:
         model = copy_of(self.model)
-        placement = place(model.graph, float_layers, target.quantize_conv_outputs)
+        placement = place(model.graph, target, float_layers)
         grids = {}
         for group in placement.groups:
             grid = self._grid([name_of(value) for value in group if not is_moved(value)], target)
+            if any(map(is_pixels, group)):
+                grid = PIXELS if target.asymmetric else SIGNED_PIXELS
             grids.update(dict.fromkeys(map(name_of, group), grid))
         steps = {conv: float(grids[name_of(operand(conv))].step) for conv in placement.convs}
         quantize_activations(model.graph, placement, grids, target)
         return model, placement, steps
 
     def _grid(self, sources: list[str], target: Target) -> Grid:
-        unsigned = target.unsigned and all(self.extremes[name].lows.min() >= 0 for name in sources)
-        steps, peak = 255 if unsigned else 127, max(self.extremes[name].peak for name in sources)
-        magnitudes = np.abs(bin_centres())
-        counts = np.sum([self.histograms[name] for name in sources], axis=0)
-        used = np.flatnonzero((counts > 0) & (magnitudes > 0))
-        used = used[magnitudes[used].argsort()]
-        limit = (
-            METHODS[self.method](magnitudes[used].clip(max=peak), counts[used], peak, steps)
-            if len(used) and peak
-            else 1
-        )
-        zero_point = np.uint8(0) if unsigned else np.uint8(128) if target.offset_signed else np.int8(0)
-        return Grid(np.float32(max(limit, 1e-12) / steps), zero_point)
+        low = min(0.0, *(float(self.extremes[name].lows.min()) for name in sources))
+        high = max(0.0, *(float(self.extremes[name].highs.max()) for name in sources))
+        if (peak := max(high, -low)) < SILENT:
+            low, high, peak = 0, 1, 1
+        steps = round(255 * peak / (high - low)) if target.asymmetric else 127
+        limit = clipping_limit(self.method, (self.histograms[name] for name in sources), peak, steps)
+        if not target.asymmetric:
+            return Grid(np.float32(limit / 127), np.int8(0))
+        step = (min(high, limit) - max(low, -limit)) / 255
+        return Grid(np.float32(step), np.uint8(round(min(-low, limit) / step)))
 
 
 def calibrate(model: ir.Model, images: Iterable[Image], method: str = DEFAULT_METHOD, fit: bool = True) -> Calibrated:
@@ -99,12 +103,12 @@ def calibrate(model: ir.Model, images: Iterable[Image], method: str = DEFAULT_ME
                 kept.append(image)
             yield image
 
-    placement = place(graph)
-    sources = list(dict.fromkeys([*placement.sources, *place(graph, conv_outputs=True).sources]))
+    sources = list(dict.fromkeys(value for target in TARGETS for value in place(graph, target).sources))
     extremes = channel_extremes(graph, sources, keeping_the_first())
     require_finite(extremes)
-    equalise(graph, placement, extremes)
-    counts = histograms(graph, sources, track(kept[:64], "Choosing ranges", len(kept[:64])))
+    equalise(graph, place(graph, TENSORRT), extremes)
+    few = kept[:HISTOGRAM_IMAGES]
+    counts = {} if method == "minmax" else histograms(graph, sources, track(few, "Choosing ranges", len(few)))
     calibrated = Calibrated(
         model,
         method,

@@ -6,7 +6,6 @@ that matter little with tiny weights. So a channel gets the share (importance / 
 range, where importance is its range times the weights that read it.
 """
 
-import os
 from collections.abc import Mapping
 
 import numpy as np
@@ -18,8 +17,8 @@ from edgenet.graph.linear import absorb_after, absorb_before, by_group, insert_a
 from edgenet.quantize.placement import Placement, is_moved
 from edgenet.quantize.statistics import Extremes
 
-BALANCE = float(os.environ.get("BAL", 0.5))
-LEAST_IMPORTANCE = float(os.environ.get("LEAST", 0.01))
+BALANCE = 0.5
+LEAST_IMPORTANCE = 0.01
 """Channels that calibration barely excited are taken to matter this much, so other images do not overflow them."""
 
 
@@ -57,12 +56,19 @@ def _centres(channels: Channels, placement: Placement, extremes: Mapping[ir.Valu
     return np.where(channels.pinned, 0, centres)
 
 
+def _range(seen: Extremes) -> Array:
+    """A tensor that is mostly positive, as after a leaky ReLU, is kept so: a zero point can then gain most of a bit."""
+    high, low = np.maximum(seen.highs[1], 0), np.maximum(-seen.lows[1], 0)
+    lopsidedness = np.quantile(low / np.maximum(high, 1e-30), 0.75)
+    return np.maximum(high, low / np.clip(lopsidedness, 0.1, 1))
+
+
 def _factors(channels: Channels, placement: Placement, extremes: Mapping[ir.Value, Extremes]) -> Array:
     count = len(channels.pinned)
     ranges = np.zeros(count)
     for value in placement.sources:
         if value in channels.ids:
-            np.maximum.at(ranges, channels.ids[value], np.maximum(extremes[value].highs[1], -extremes[value].lows[1]))
+            np.maximum.at(ranges, channels.ids[value], _range(extremes[value]))
 
     # The size of a channel is the range that it would need to matter as much as its readers' foremost channel.
     sizes = np.full(count, np.inf)

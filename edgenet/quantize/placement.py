@@ -14,6 +14,7 @@ from edgenet.graph.channels import REARRANGING, carried_inputs
 from edgenet.graph.edit import name_of, only_user, operand, shape_of, variables
 from edgenet.graph.linear import is_affine, is_conv, parameters
 from edgenet.graph.regions import body_values
+from edgenet.quantize.targets import Target
 
 SMALL_CONV = 1 << 17
 
@@ -30,15 +31,20 @@ class Placement:
         return [value for group in self.groups for value in group if not is_moved(value)]
 
 
+def is_pixels(value: ir.Value) -> bool:
+    """Whether the value is just the uint8 image, as a float feature map."""
+    transpose = value.producer()
+    cast = operand(transpose).producer() if transpose and transpose.op_type == "Transpose" else None
+    return cast is not None and cast.op_type == "Cast" and operand(cast).dtype == ir.DataType.UINT8
+
+
 def is_moved(value: ir.Value) -> bool:
     """Whether the value's producer only selects among its inputs' elements."""
     node = value.producer()
-    if node is None or not carried_inputs(node):
+    if node is None or not carried_inputs(node) or is_pixels(value):
         return False
     if node.op_type == "Resize":
         return node.attributes.get_string("mode", "nearest") == "nearest"
-    if node.op_type == "Transpose" and (source := operand(node).producer()) and source.op_type == "Cast":
-        return False  # The image, which is quantised once it has a feature map's layout.
     return node.op_type in REARRANGING or node.op_type == "MaxPool"
 
 
@@ -47,19 +53,19 @@ def is_worth_quantizing(conv: ir.Node) -> bool:
     return math.prod(shape_of(conv.outputs[0])[2:]) > 1 or parameters(conv)[0].size >= SMALL_CONV
 
 
-def place(graph: ir.Graph, float_layers: Collection[str] = (), conv_outputs: bool = False) -> Placement:
+def place(graph: ir.Graph, target: Target, float_layers: Collection[str] = ()) -> Placement:
     body = body_values(graph)
     convs = [
         node for node in graph if is_conv(node) and is_worth_quantizing(node) and name_of(node) not in float_layers
     ]
-    if conv_outputs:
+    if target.quantize_conv_outputs:
         convs = [conv for conv in convs if conv.outputs[0] in body]
     quantized = {operand(conv) for conv in convs}
-    if conv_outputs:
+    if target.quantize_conv_outputs:
         quantized.update(_after_relu(conv.outputs[0]) for conv in convs)
     for node in reversed(graph):
         if any(_reaches(output, quantized) for output in node.outputs):
-            quantized.update(_inputs_to_quantize(node))
+            quantized.update(_inputs_to_quantize(node, target))
     return Placement(convs, _share_scales(graph, quantized, body))
 
 
@@ -77,14 +83,15 @@ def _reaches(value: ir.Value, quantized: set[ir.Value]) -> bool:
     return any(_reaches(output, quantized) for output in alike)
 
 
-def _inputs_to_quantize(node: ir.Node) -> list[ir.Value]:
+def _inputs_to_quantize(node: ir.Node, target: Target) -> list[ir.Value]:
     """Given that the node leads to a quantised tensor."""
     if is_moved(node.outputs[0]) or node.op_type in ("AveragePool", "GlobalAveragePool"):
         return variables(node)
     if is_affine(node):  # A pre-activation batch norm reads features that are stored, and read many times.
         return [operand(node)] if is_moved(operand(node)) or len(operand(node).consumers()) > 1 else []
     if node.op_type == "Add" and len(inputs := carried_inputs(node)) == 2:
-        return [_skip_input(inputs)]
+        rectified = _after_relu(node.outputs[0]) is not node.outputs[0]
+        return inputs if rectified and target.quantize_both_addends else [_skip_input(inputs)]
     return []
 
 

@@ -1,10 +1,11 @@
 """Where to clip a tensor, given a histogram of its magnitudes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from edgenet.graph.edit import Array
+from edgenet.quantize.statistics import bin_centres
 
 RangeMethod = Callable[[Array, Array, float, int], float]
 """From ascending magnitudes, their counts, the largest seen and the number of positive integer steps."""
@@ -14,10 +15,6 @@ PERCENTILE = 99.999
 
 def _candidates(peak: float) -> Array:
     return peak * np.geomspace(1 / 8, 1, 49)
-
-
-def minmax(magnitudes: Array, counts: Array, peak: float, steps: int) -> float:
-    return peak
 
 
 def percentile(magnitudes: Array, counts: Array, peak: float, steps: int) -> float:
@@ -47,4 +44,15 @@ def entropy(magnitudes: Array, counts: Array, peak: float, steps: int) -> float:
     return float(min(_candidates(peak), key=divergence))
 
 
-METHODS: dict[str, RangeMethod] = {method.__name__: method for method in (minmax, percentile, entropy, mse)}
+CLIPPING: dict[str, RangeMethod] = {method.__name__: method for method in (percentile, entropy, mse)}
+METHODS = ("minmax", *CLIPPING)
+
+
+def clipping_limit(method: str, histograms: Iterable[Array], peak: float, steps: int) -> float:
+    """The magnitude that the largest integer stands for, in tensors that share a scale."""
+    if method == "minmax":
+        return peak
+    magnitudes, counts = np.abs(bin_centres()), np.sum(list(histograms), axis=0)
+    used = np.flatnonzero((counts > 0) & (magnitudes > 0))
+    used = used[magnitudes[used].argsort()]
+    return CLIPPING[method](magnitudes[used].clip(max=peak), counts[used], peak, steps) if len(used) and peak else peak

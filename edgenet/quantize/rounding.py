@@ -5,7 +5,6 @@ of the error from earlier layers. They are rounded one input at a time, and each
 inputs still to come, in the proportions that H gives (the LDL form of GPTQ). The bias takes what remains on average.
 """
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,10 +12,9 @@ import numpy as np
 
 from edgenet.graph.edit import Array
 
-BLOCK = int(os.environ.get("BLOCK", 600))
+BLOCK = 600
 """Inputs that are fitted together. Wider layers go block by block, so the cost grows linearly with the width."""
-DAMPING = float(os.environ.get("DAMP", 0.01))
-RIDGE = float(os.environ.get("RIDGE", 1))
+DAMPING = 0.003
 LARGEST_BIAS_STEPS = 2**30
 
 
@@ -54,17 +52,8 @@ def round_to_outputs(
     edges = np.linspace(0, width, -(-width // BLOCK) + 1).astype(int)
     for block in map(slice, edges[:-1], edges[1:]):
         part = inputs[:, block]
-        covariance = (part @ part.transpose(0, 2, 1)).astype(np.float64)
-        variance = np.diagonal(covariance, axis1=1, axis2=2)
-        # With few samples for each input, the estimate deserves less trust.
-        damping = DAMPING + RIDGE * width / samples
-        floor = samples * input_step**2 / 12
-        covariance += (damping * (variance + 0.1 * variance.mean(axis=1, keepdims=True)) + floor)[:, None] * np.eye(
-            len(variance[0])
-        )
-        wanted = start[:, :, block] + np.linalg.solve(covariance, part @ residual.transpose(0, 2, 1)).transpose(
-            0, 2, 1
-        ) * float(os.environ.get("REFIT", 1))
+        covariance = _damped_covariance(part, DAMPING + width / samples, input_step)
+        wanted = start[:, :, block] + np.linalg.solve(covariance, part @ residual.swapaxes(1, 2)).swapaxes(1, 2)
         integers[:, :, block] = _round_with_feedback(wanted / scales[:, :, None], covariance, bounds)
         if block.stop < width:
             residual -= (integers[:, :, block] * scales[:, :, None] - start[:, :, block]) @ part
@@ -78,6 +67,14 @@ def round_to_outputs(
             IntegerWeights(values.reshape(weights.shape).astype(np.int8), steps.ravel(), fitted_bias.ravel())
         )
     return results
+
+
+def _damped_covariance(inputs: Array, damping: float, input_step: float) -> Array:
+    """Damping keeps the fit near the original weights, the more so for inputs that calibration barely excited."""
+    covariance = (inputs @ inputs.swapaxes(1, 2)).astype(np.float64)
+    variance = np.einsum("gii->gi", covariance)  # A writable view of the diagonal.
+    variance += damping * (variance + 0.1 * variance.mean(axis=1, keepdims=True)) + inputs.shape[2] * input_step**2 / 12
+    return covariance
 
 
 def _scales(matrix: Array, bias: Array, limit: int, input_step: float) -> Array:

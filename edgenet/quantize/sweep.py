@@ -6,7 +6,6 @@ and more images join as the tensors shrink.
 """
 
 import math
-import os
 from collections.abc import Sequence
 
 import numpy as np
@@ -20,7 +19,7 @@ from edgenet.preprocess import Image
 
 MEMORY_BUDGET = 1 << 30
 LEAST_IMAGES = 32
-SAMPLES_PER_INPUT = int(os.environ.get("SPI", 10))
+SAMPLES_PER_INPUT = 10
 LEAST_SAMPLES = 4096
 
 Tensors = dict[ir.Value, Array]

@@ -8,17 +8,20 @@ class Target:
     name: str
     weight_limit: int
     """x86 without VNNI adds products in pairs in 16 bits, which 255 * 127 * 2 would overflow."""
-    unsigned: bool
-    """Whether tensors that are never negative may use uint8, and with it all 8 bits."""
+    asymmetric: bool
+    """uint8 with a zero point, which spends all 256 values on a tensor's real range; otherwise int8 about zero.
+
+    OpenVINO also needs this to be right: it miscomputes a convolution that reads a concat of int8 tensors.
+    """
     quantize_conv_outputs: bool = False
     """Whether a convolution runs in integers only if its own output is quantised."""
+    quantize_both_addends: bool = False
+    """Whether a residual add and its ReLU fuse into the convolution only if that side is quantised too."""
     quantize_after_moves: bool = True
     """Whether a concat, slice or max-pool of quantised tensors needs a Q/DQ pair of its own to stay in integers."""
-    offset_signed: bool = False
-    """Whether signed tensors are stored as uint8 with zero point 128."""
 
 
-OPENVINO = Target("openvino", weight_limit=63, unsigned=True, quantize_after_moves=False)
-ONNXRUNTIME = Target("onnxruntime", weight_limit=63, unsigned=True, quantize_conv_outputs=True, offset_signed=True)
-TENSORRT = Target("tensorrt", weight_limit=127, unsigned=False)
+OPENVINO = Target("openvino", weight_limit=63, asymmetric=True, quantize_both_addends=True, quantize_after_moves=False)
+ONNXRUNTIME = Target("onnxruntime", weight_limit=63, asymmetric=True, quantize_conv_outputs=True)
+TENSORRT = Target("tensorrt", weight_limit=127, asymmetric=False)
 TARGETS = (OPENVINO, ONNXRUNTIME, TENSORRT)
