@@ -68,7 +68,7 @@ def is_cfg(arch: str) -> bool:
 
 def find_architecture(name: str) -> Architecture:
     if is_cfg(name):
-        return darknet_architecture(read_text(Path(name)), Path(name).name)
+        return darknet_architecture(read_text(Path(name).expanduser()), Path(name).name)
     if name.strip().lower().startswith(timm_models.PREFIX):
         return timm_models.timm_architecture(name.partition(":")[2].strip().removeprefix("timm/"))
     return zoo.find(name)
@@ -109,29 +109,34 @@ def _from_module(source: ModelSource, module: nn.Module) -> Network:
     return Network(module, card)
 
 
-def _with_random_weights(source: ModelSource, architecture: Architecture) -> Network:
-    preprocess = source.preprocess(architecture.preprocess)
-    labels = source.stated_labels() or source.class_names(architecture.classes)
-    with torch.random.fork_rng(devices=[]), torch.no_grad():
-        torch.manual_seed(0)
-        module = architecture.create(len(labels))
-        try:
-            # Batch norms that match their inputs keep a deep network's activations finite.
-            torch.optim.swa_utils.update_bn([torch.randn(2, 3, *preprocess.size)], module)
-        except (RuntimeError, AssertionError) as error:
-            size = "x".join(map(str, preprocess.size))
-            raise EdgenetError(
-                f"{architecture.name} cannot take an input of {size}: {error}. Try another --imgsz."
-            ) from error
+def untrained_network(source: ModelSource, architecture: Architecture, labels: tuple[str, ...]) -> Network:
+    """With the weights that training from scratch starts from."""
     card = ModelCard(
         arch=architecture.name,
         task=architecture.task,
-        preprocess=preprocess,
+        preprocess=source.preprocess(architecture.preprocess),
         labels=labels,
         origin="random",
         weights="random",
     )
-    return Network(module.eval(), card)
+    cfg = read_text(Path(str(source.arch)).expanduser()) if is_cfg(str(source.arch)) else None
+    return Network(architecture.create(len(labels)).eval(), card, cfg)
+
+
+def _with_random_weights(source: ModelSource, architecture: Architecture) -> Network:
+    labels = source.stated_labels() or source.class_names(architecture.classes)
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        torch.manual_seed(0)
+        network = untrained_network(source, architecture, labels)
+        height, width = network.card.preprocess.size
+        try:
+            # Batch norms that match their inputs keep a deep network's activations finite.
+            torch.optim.swa_utils.update_bn([torch.randn(2, 3, height, width)], network.module)
+        except (RuntimeError, AssertionError) as error:
+            raise EdgenetError(
+                f"{architecture.name} cannot take an input of {height}x{width}: {error}. Try another --imgsz."
+            ) from error
+    return network
 
 
 def _from_checkpoint(source: ModelSource, path: Path, header: Header, images: ImagePool | None) -> Network:

@@ -9,12 +9,10 @@ import torch
 from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 
-from edgenet.card import ModelCard
 from edgenet.data.sampling import pool_of_files
 from edgenet.errors import EdgenetError, UsageError
-from edgenet.files import read_text
 from edgenet.importers.checkpoint import Header, read_header
-from edgenet.importers.network import find_architecture, is_cfg, load_network, saved_architecture
+from edgenet.importers.network import find_architecture, load_network, saved_architecture, untrained_network
 from edgenet.importers.source import ModelSource, Network
 from edgenet.models.architecture import Architecture
 from edgenet.models.head import find_head
@@ -36,7 +34,7 @@ def starting_point(source: ModelSource, data: ClassSet) -> Network:
     if architecture and (source.weights == "random" or not (source.weights or architecture.hub_id)):
         if not source.weights:
             log.info("No weights are published for %s, so it trains from scratch.", architecture.name)
-        return _untrained(source, architecture, data)
+        return untrained_network(source, architecture, data.labels)
     images = pool_of_files(str(data.root), [path for path, _ in data.train])
     trained = _grown_polynet(source, architecture) or load_network(source, images)
     if trained.card.task != "classify":
@@ -44,19 +42,6 @@ def starting_point(source: ModelSource, data: ClassSet) -> Network:
     # Foreign weights without labels have numbers for names, which say nothing of what the classes are.
     named = trained.card.training_images or not all(map(str.isdigit, trained.card.labels))
     return trained if named and sorted(trained.card.labels) == sorted(data.labels) else _with_new_head(trained, data)
-
-
-def _untrained(source: ModelSource, architecture: Architecture, data: ClassSet) -> Network:
-    card = ModelCard(
-        arch=architecture.name,
-        task="classify",
-        preprocess=source.preprocess(architecture.preprocess),
-        labels=data.labels,
-        origin="random",
-        weights="random weights",
-    )
-    arch = str(source.arch)
-    return Network(architecture.create(len(data.labels)), card, read_text(Path(arch)) if is_cfg(arch) else None)
 
 
 def _grown_polynet(source: ModelSource, architecture: Architecture | None) -> Network | None:
