@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from edgenet.graph.edit import Array
-from edgenet.quantize.statistics import bin_centres
+from edgenet.quantize.statistics import BINS, bin_centres
 
 RangeMethod = Callable[[Array, Array, float, int], float]
 """From ascending magnitudes, their counts, the largest seen and the number of positive integer steps."""
@@ -52,7 +52,7 @@ def clipping_limit(method: str, histograms: Iterable[Array], peak: float, steps:
     """The magnitude that the largest integer stands for, in tensors that share a scale."""
     if method == "minmax":
         return peak
-    magnitudes, counts = np.abs(bin_centres()), np.sum(list(histograms), axis=0)
-    used = np.flatnonzero((counts > 0) & (magnitudes > 0))
-    used = used[magnitudes[used].argsort()]
-    return CLIPPING[method](magnitudes[used].clip(max=peak), counts[used], peak, steps) if len(used) and peak else peak
+    # The upper half of the bins holds the negative numbers.
+    magnitudes, counts = bin_centres()[: BINS // 2], np.sum(list(histograms), axis=0).reshape(2, -1).sum(axis=0)
+    used = (magnitudes > 0) & (magnitudes < 2 * peak)
+    return CLIPPING[method](magnitudes[used].clip(max=peak), counts[used], peak, steps) if counts[used].any() else peak

@@ -1,0 +1,119 @@
+import numpy as np
+import onnx
+import onnx_ir as ir
+import openvino
+import pytest
+from hypothesis import example, given, settings
+
+from edgenet.backends.onnxruntime import inference_session, session_options
+from edgenet.errors import EdgenetError
+from edgenet.graph.edit import constant, serialise
+from edgenet.graph.execute import run_model
+from edgenet.quantize.calibrate import calibrate
+from edgenet.quantize.ranges import METHODS
+from edgenet.quantize.targets import ONNXRUNTIME, OPENVINO, TARGETS, TENSORRT
+from edgenet.quantize.tensorrt_rules import rule_violations
+from edgenet.runtime.known_answer import output_error
+from tests.graphs import SAME, block_lists, count_ops, network_of, optimised, patterns, proto
+
+IMAGES = patterns(24)
+BATCH = [IMAGES[0][None]]
+
+
+def error_of(graph, model):
+    return output_error(run_model(graph, BATCH)[0], run_model(model, BATCH)[0])
+
+
+def colour_graph(body, **constants):
+    return optimised(proto(body, channels=3, size=12, **constants))
+
+
+@settings(max_examples=30)
+@given(block_lists)
+@example(["spp"])
+@example(["residual", "residual", "split"])
+def test_any_network_quantises_and_real_engines_compute_what_the_graph_says(blocks):
+    model = optimised(network_of(blocks))
+    [expected], calibrated = run_model(model, BATCH), calibrate(model, IMAGES)
+    assert error_of(calibrated.model, model) < 1e-3, "equalisation must be exact"
+    graphs = {target: calibrated.graph_for(target) for target in TARGETS}
+    for graph in graphs.values():
+        onnx.checker.check_model(ir.to_proto(graph), full_check=True)
+        assert error_of(graph, model) < 0.15
+    assert not list(rule_violations(graphs[TENSORRT]))
+    core = openvino.Core()
+    compiled = core.compile_model(
+        core.read_model(serialise(graphs[OPENVINO])), "CPU", {"INFERENCE_PRECISION_HINT": "f32"}
+    )
+    assert output_error(compiled(BATCH).to_tuple(), expected) < 0.15
+    session = inference_session(serialise(graphs[ONNXRUNTIME]), session_options(1))
+    assert output_error(session.run(None, {"image": BATCH[0]}), expected) < 0.15
+
+
+@pytest.mark.parametrize("activation", ["r = Relu(c)", "r = LeakyRelu<alpha=0.1>(c)", "r = HardSwish(c)"])
+def test_channels_of_very_unequal_range_all_survive(activation):
+    random, gains = np.random.default_rng(0), np.geomspace(1, 1000, 16, dtype=np.float32)
+    first = random.normal(size=(16, 3, 3, 3)).astype(np.float32) * gains[:, None, None, None]
+    second = random.normal(size=(8, 16, 3, 3)).astype(np.float32) / gains[:, None, None]
+    model = colour_graph(f"c = Conv(x, a) {activation} y = Conv{SAME}(r, b)", a=first, b=second)
+    assert error_of(calibrate(model, IMAGES).graph_for(TENSORRT), model) < 0.05
+
+
+def test_a_concat_has_one_scale_although_one_branch_is_100_times_larger():
+    loud = np.random.default_rng(1).normal(size=(40, 3, 1, 1)).astype(np.float32) * 100
+    reader = np.random.default_rng(2).normal(size=(8, 64, 3, 3)).astype(np.float32)
+    reader[:, 24:] /= 100
+    body = f"a = Conv(x, quiet) b = Conv(x, loud) c = Concat<axis=1>(a, b) y = Conv{SAME}(c, reader)"
+    model = colour_graph(body, quiet=(24, 3, 1, 1), loud=loud, reader=reader)
+    graph = calibrate(model, IMAGES).graph_for(TENSORRT)
+    [concat] = (node for node in graph.graph if node.op_type == "Concat")
+    around = [*concat.predecessors(), *concat.successors()]
+    assert len({float(constant(node, 1)) for node in around}) == 1
+    assert error_of(graph, model) < 0.05
+
+
+def test_boxes_and_scores_are_joined_in_float():
+    body = "c = Conv(x, w) s = Sigmoid(c) pixels = Mul(s, side) y = Concat<axis=1>(pixels, s)"
+    model = colour_graph(body, w=(4, 3, 3, 3), side=np.float32(640))
+    calibrated, scores = calibrate(model, IMAGES), run_model(model, BATCH)[0][0][:, 4:]
+    for target in TARGETS:
+        assert np.abs(run_model(calibrated.graph_for(target), BATCH)[0][0][:, 4:] - scores).max() < 0.02
+
+
+def test_fitting_beats_rounding_to_nearest():
+    model = optimised(network_of(["relu", "dense", "grouped", "residual"]))
+    fitted, nearest = (error_of(calibrate(model, IMAGES, fit=fit).graph_for(OPENVINO), model) for fit in (True, False))
+    assert fitted < 0.8 * nearest
+
+
+@pytest.mark.parametrize("target", TARGETS, ids=lambda target: target.name)
+def test_weights_use_their_targets_range_and_no_more(target):
+    graph = calibrate(optimised(network_of(["relu", "relu"])), IMAGES).graph_for(target).graph
+    weights = [constant(node, 0) for node in graph if node.op_type == "DequantizeLinear"]
+    assert max(np.abs(array).max() for array in weights if array is not None) == (127 if target is TENSORRT else 63)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_range_method_gives_a_usable_graph(method):
+    model = optimised(network_of(["relu", "leaky"]))
+    assert error_of(calibrate(model, IMAGES, method).graph_for(OPENVINO), model) < 0.1
+
+
+def test_float_layers_keep_their_weights():
+    calibrated = calibrate(optimised(network_of(["relu", "relu"])), IMAGES)
+    assert count_ops(calibrated.graph_for(TENSORRT, calibrated.weights))["QuantizeLinear"] == 0
+    assert count_ops(calibrated.graph_for(TENSORRT, list(calibrated.weights)[1:]))["QuantizeLinear"] == 1
+
+
+def test_a_layer_that_outputs_only_zeros_gets_a_valid_scale():
+    body = "c = Conv(x, nothing) r = Relu(c) y = Conv(r, w, b)"
+    model = colour_graph(body, nothing=np.zeros((4, 3, 1, 1), np.float32), w=(4, 4, 1, 1), b=(4,))
+    graph = calibrate(model, IMAGES).graph_for(TENSORRT)
+    assert not list(rule_violations(graph))
+    assert error_of(graph, model) < 1e-3
+
+
+def test_activations_that_overflow_are_named():
+    model = colour_graph("c = Conv(x, w) e = Exp(c) y = Conv(e, w)", w=np.full((3, 3, 1, 1), 1e3, np.float32))
+    with pytest.raises(EdgenetError, match="NaN or infinity at e"):
+        calibrate(model, IMAGES)
