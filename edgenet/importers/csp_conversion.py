@@ -17,7 +17,7 @@ from torch import Tensor, nn
 import edgenet
 from edgenet.data.sampling import ImagePool, distinct_inputs, stock_pool
 from edgenet.files import cache_folder, replacing
-from edgenet.importers.refit import refit_convolutions
+from edgenet.importers.refit import refit_layers
 from edgenet.importers.source import Network
 from edgenet.models.architecture import Architecture
 from edgenet.models.densenet import DenseBlock, DenseLayer, DenseNet
@@ -62,7 +62,7 @@ def convert(parent: DenseNet, child: DenseNet, batches: Iterable[Tensor]) -> Non
     reorder_channels(parent, rank_channels(parent))
     inherit(parent, child)
     pointwise = [name for name, layer in child.named_modules() if getattr(layer, "kernel_size", None) == (1, 1)]
-    refit_convolutions(child, parent, pointwise, batches)
+    refit_layers(child, parent, dict.fromkeys(pointwise, slice(None)), batches)
 
 
 def rank_channels(network: DenseNet) -> list[Tensor]:

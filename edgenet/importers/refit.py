@@ -1,53 +1,76 @@
 """Least-squares repair of a network that lost channels or layers."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 
 import torch
 from torch import Tensor, nn
+
+from edgenet.models.pruning import Weighted
 
 RIDGE = 0.03
 POSITIONS_PER_IMAGE = 200
 
 
 class _Regression:
-    """Normal equations for one 1x1 convolution, pulled towards its first weights."""
+    """Normal equations for one layer, pulled towards the weights that it had at first."""
 
-    def __init__(self, convolution: nn.Conv2d, norm: nn.BatchNorm2d | None) -> None:
-        self.prior = convolution.weight.detach().flatten(1).clone()
-        self.norm, self.prior_mean = norm, norm.running_mean.clone() if norm else None
+    def __init__(self, layer: Weighted, norm: nn.BatchNorm2d | None, kept: Tensor | slice) -> None:
+        self.layer, self.kept = layer, kept
+        self.prior = layer.weight.detach().flatten(1).clone()
+        # A layer without a bias can have its constant term in the mean of the batch norm that follows it.
+        self.offset, self.sign = (norm.running_mean, -1) if norm and layer.bias is None else (layer.bias, 1)
+        self.prior_offset = None if self.offset is None else self.offset.detach().clone()
+        self.prior_bias = torch.zeros(1) if layer.bias is None else layer.bias.detach().clone()
         outputs, inputs = self.prior.shape
         self.gram, self.cross = torch.zeros(inputs + 1, inputs + 1), torch.zeros(inputs + 1, outputs)
-        self.target = torch.empty(0)
+        self.target, self.step, self.samples = torch.empty(0), 1, 0
 
-    def record(self, _: nn.Module, __: tuple[Tensor], output: Tensor) -> None:
-        self.target = _rows(output)
+    def record(self, teacher: Weighted, _: object, output: Tensor) -> None:
+        maps = _as_maps(output)
+        self.step = max(1, round((maps[0, 0].numel() / POSITIONS_PER_IMAGE) ** 0.5))
+        self.target = maps[:, self.kept, :: self.step, :: self.step].permute(0, 2, 3, 1).flatten(0, 2).clone()
 
-    def fit(self, convolution: nn.Module, arguments: tuple[Tensor]) -> None:
-        rows = _rows(arguments[0])
-        residual = self.target - rows @ self.prior.T
-        rows = nn.functional.pad(rows, (0, 1), value=float(self.norm is not None))
+    def fit(self, layer: Weighted, arguments: tuple[Tensor]) -> None:
+        rows = self._patches(arguments[0])
+        residual = self.target - rows @ self.prior.T - self.prior_bias
+        rows = nn.functional.pad(rows, (0, 1), value=float(self.offset is not None))
         self.gram.addmm_(rows.T, rows)
         self.cross.addmm_(rows.T, residual)
+        self.samples += len(rows)
         scale = self.gram.diagonal()
-        ridge = RIDGE * (scale + 0.1 * scale[:-1].mean()) + 1e-12
-        ridge[-1] = 1e-6
+        # Fewer samples than unknowns would fit noise.
+        ridge = (RIDGE + len(scale) / self.samples / 4) * (scale + 0.1 * scale[:-1].mean()) + 1e-12
+        ridge[-1] = 1e-3
         change = torch.cholesky_solve(self.cross, torch.linalg.cholesky(self.gram + ridge.diag()))
-        convolution.weight.copy_((self.prior + change[:-1].T)[:, :, None, None])
-        if self.norm:
-            self.norm.running_mean.copy_(self.prior_mean - change[-1])
+        layer.weight.copy_((self.prior + change[:-1].T).reshape(layer.weight.shape))
+        if self.offset is not None:
+            self.offset.copy_(self.prior_offset + self.sign * change[-1])
+
+    def _patches(self, inputs: Tensor) -> Tensor:
+        if isinstance(self.layer, nn.Linear):
+            return inputs
+        conv = self.layer
+        strides = [stride * self.step for stride in conv.stride]
+        if conv.kernel_size == (1, 1) and conv.padding == (0, 0):
+            return inputs[:, :, :: strides[0], :: strides[1]].permute(0, 2, 3, 1).flatten(0, 2)
+        patches = nn.functional.unfold(inputs, conv.kernel_size, conv.dilation, conv.padding, strides)  # type: ignore[arg-type]
+        return patches.transpose(1, 2).flatten(0, 1)
 
 
 @torch.no_grad()
-def refit_convolutions(student: nn.Module, teacher: nn.Module, names: Sequence[str], batches: Iterable[Tensor]) -> None:
-    """Fit the named convolutions to the teacher's outputs, each on the inputs that the repaired ones before it give."""
+def refit_layers(
+    student: nn.Module, teacher: nn.Module, kept: Mapping[str, Tensor | slice], batches: Iterable[Tensor]
+) -> None:
+    """Fit each layer named in `kept` to those output channels of the teacher's layer of that name.
+
+    A layer is fitted during the forward pass, so it sees the inputs that the repaired layers before it give.
+    """
     hooks = []
-    modules = list(student.modules())
-    for name in names:
-        convolution = student.get_submodule(name)
-        following = modules[modules.index(convolution) + 1]
-        regression = _Regression(convolution, following if isinstance(following, nn.BatchNorm2d) else None)
-        hooks.append(teacher.get_submodule(name).register_forward_hook(regression.record))
-        hooks.append(convolution.register_forward_pre_hook(regression.fit))
+    for name, channels in kept.items():
+        layer = student.get_submodule(name)
+        regression = _Regression(layer, _following_norm(student, name), channels)  # type: ignore[arg-type]
+        hooks.append(teacher.get_submodule(name).register_forward_hook(regression.record))  # type: ignore[arg-type]
+        hooks.append(layer.register_forward_pre_hook(regression.fit))  # type: ignore[arg-type]
     try:
         for batch in batches:
             batch = batch.contiguous(memory_format=torch.channels_last)
@@ -58,7 +81,12 @@ def refit_convolutions(student: nn.Module, teacher: nn.Module, names: Sequence[s
             hook.remove()
 
 
-def _rows(maps: Tensor) -> Tensor:
-    """An even sample of positions, one per row."""
-    step = max(1, round((maps[0, 0].numel() / POSITIONS_PER_IMAGE) ** 0.5))
-    return maps[:, :, step // 2 :: step, step // 2 :: step].permute(0, 2, 3, 1).flatten(0, 2).clone()
+def _following_norm(network: nn.Module, name: str) -> nn.BatchNorm2d | None:
+    layer = network.get_submodule(name)
+    siblings = [*network.get_submodule(name.rpartition(".")[0]).children(), None]
+    following = siblings[siblings.index(layer) + 1]
+    return following if isinstance(following, nn.BatchNorm2d) else None
+
+
+def _as_maps(output: Tensor) -> Tensor:
+    return output[:, :, None, None] if output.ndim == 2 else output

@@ -34,10 +34,7 @@ def open_labelled(path: Path, card: ModelCard) -> LabelledSet:
         )
     if card.task == "raw":
         raise EdgenetError(f"{card.arch} is neither a classifier nor an edgenet detector, so labels cannot score it.")
-    truth = dict(labelled_images(find_split(path, "val") or find_split(path, "train") or path, card))
-    if _was_trained_on(path, card):
-        held_out = set(chain(*training_split(path)[1].values()))
-        truth = {image: number for image, number in truth.items() if image in held_out}
+    truth = labelled_classes(path, card)
 
     def rank(image: Path, result: Any) -> int:
         return [*result.top_ids(5), truth[image]].index(truth[image])
@@ -46,6 +43,14 @@ def open_labelled(path: Path, card: ModelCard) -> LabelledSet:
         return {f"top{k}": 100 * sum(rank < k for rank in ranks.values()) / len(ranks) for k in (1, 5)}
 
     return LabelledSet(list(truth), rank, score, "top1")
+
+
+def labelled_classes(path: Path, card: ModelCard) -> dict[Path, int]:
+    truth = dict(labelled_images(find_split(path, "val") or find_split(path, "train") or path, card))
+    if _was_trained_on(path, card):
+        held_out = set(chain(*training_split(path)[1].values()))
+        truth = {image: number for image, number in truth.items() if image in held_out}
+    return truth
 
 
 def training_images(path: Path, card: ModelCard) -> list[Path]:
