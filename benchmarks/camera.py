@@ -1,0 +1,39 @@
+"""What a camera app feels. Each part replaces its own section of results/camera.json.
+
+python benchmarks/camera.py speed BUNDLE PHOTOS            calibrates NNCF's engine on PHOTOS
+python benchmarks/camera.py accuracy BUNDLE IMAGENET_VAL
+python benchmarks/camera.py startup BUNDLE
+python benchmarks/camera.py freshness|recovery|soak BUNDLE     with mediamtx and ffmpeg on PATH
+"""
+
+import argparse
+import json
+from pathlib import Path
+
+from camera_frames import accuracy, speed, startup
+from camera_streams import freshness, recovery, soak
+
+from edgenet.backends.cpu import cpu_name
+from edgenet.files import write_atomically
+
+PARTS = {part.__name__: part for part in (speed, accuracy, startup, freshness, recovery, soak)}
+RESULTS = Path(__file__).parent / "results" / "camera.json"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("part", choices=PARTS)
+    parser.add_argument("bundle", type=Path)
+    parser.add_argument("images", type=Path, nargs="?")
+    given = parser.parse_args()
+    if (given.images is not None) != (given.part in ("speed", "accuracy")):
+        parser.error("speed and accuracy take a folder of images, and the other parts do not")
+    section = PARTS[given.part](*filter(None, [given.bundle, given.images]))
+    results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
+    results[given.part] = {"hardware": cpu_name(), "bundle": given.bundle.name, **section}
+    write_atomically(RESULTS, json.dumps(results, indent=1).encode() + b"\n")
+    print(json.dumps(section, indent=1))
+
+
+if __name__ == "__main__":
+    main()
