@@ -35,7 +35,7 @@ class _Description(BaseModel):
 
     def places(self, split: Split) -> list[str]:
         stated = (getattr(self, name) for name in SPLIT_NAMES[split])
-        places = next((places for places in stated if places and places not in ("null", "~")), [])
+        places: Places = next((places for places in stated if places and places not in ("null", "~")), [])
         return [places] if isinstance(places, str) else places
 
 

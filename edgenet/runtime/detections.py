@@ -55,7 +55,7 @@ def select_detections(
     xyxy, found = boxes[candidate], flat[passed]
     in_frame = _in_frame(xyxy, preprocess, frame_size)
     # Boxes that lie wholly in the padding, or that overflowed, show nothing.
-    visible = ((in_frame[:, 2:] > in_frame[:, :2]).all(1) & np.isfinite(xyxy).all(1)).nonzero()[0]
+    visible = np.flatnonzero((in_frame[:, 2:] > in_frame[:, :2]).all(1) & np.isfinite(xyxy).all(1))
     kept = visible[_suppress(xyxy[visible], found[visible], class_id[visible], iou)]
     class_id = class_id[kept]
     return Detections(in_frame[kept], found[kept], class_id, [class_names[number] for number in class_id.tolist()])

@@ -6,6 +6,7 @@ float32 for each convolution: bias, batch-norm scale, mean and variance if it ha
 
 import struct
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,7 +17,7 @@ from edgenet.errors import EdgenetError
 
 def stored_tensors(network: nn.Module) -> list[Tensor]:
     """The network's tensors in the order of the file."""
-    tensors = []
+    tensors: list[Any] = []
     for layer in network.modules():
         if isinstance(conv := getattr(layer, "conv", None), nn.Conv2d):
             norm = getattr(layer, "norm", None)

@@ -5,13 +5,11 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from edgenet.card import ModelCard
 from edgenet.data.boxes import DetectionSet
 from edgenet.data.sampling import pool_of_files
 from edgenet.errors import EdgenetError
-from edgenet.files import read_text
 from edgenet.importers.checkpoint import Header, read_header
-from edgenet.importers.network import find_architecture, is_cfg, load_network, saved_architecture
+from edgenet.importers.network import find_architecture, is_cfg, load_network, saved_architecture, untrained_network
 from edgenet.importers.source import ModelSource, Network
 from edgenet.measure.detection import match_classes
 from edgenet.models.architecture import Architecture
@@ -42,16 +40,7 @@ def new_detector(source: ModelSource, data: DetectionSet) -> Network:
     """An untrained detector, on the features of the given or published classifier where there is one."""
     arch = os.fspath(source.arch)  # type: ignore[arg-type]
     architecture = find_architecture(arch)
-    card = ModelCard(
-        arch=architecture.name,
-        task="detect",
-        preprocess=source.preprocess(architecture.preprocess),
-        labels=data.class_names,
-        origin="random",
-        weights="random weights",
-    )
-    cfg = read_text(Path(arch).expanduser()) if is_cfg(arch) else None
-    network = Network(architecture.create(len(data.class_names)), card, cfg)
+    network = untrained_network(source, architecture, data.class_names)
     if source.weights == "random":
         return network
     parts = split_name(architecture.name)

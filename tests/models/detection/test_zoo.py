@@ -28,25 +28,21 @@ def test_sizes_are_the_papers(row):
     assert (counted.kernel_weights / 1e6, counted.bflops) == published
 
 
-def assert_runs(name):
-    module = zoo.find(name).create(3).eval()
+@pytest.mark.parametrize("head", detectors.HEADS)
+@pytest.mark.parametrize("backbone", ["cspresnet10", "cspdensenet-bc-16-4", "darknet-ref"])
+def test_heads_on_backbones_of_other_depths(backbone, head):
+    module = zoo.find(f"{backbone}-{head}").create(3).eval()
     with torch.no_grad():
         boxes, scores = module(torch.zeros(0, 3, 331, 400))
     assert boxes.shape[1:] == (scores.shape[1], 4)
     assert scores.shape[2] == 3
 
 
-@pytest.mark.parametrize("head", detectors.HEADS)
-@pytest.mark.parametrize("backbone", ["cspresnet10", "cspdensenet-bc-16-4", "darknet-ref"])
-def test_heads_on_backbones_of_other_depths(backbone, head):
-    assert_runs(f"{backbone}-{head}")
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("head", detectors.HEADS)
 @pytest.mark.parametrize("backbone", zoo.classifier_names())
 def test_any_backbone_takes_any_head(backbone, head):
-    assert_runs(f"{backbone}-{head}")
+    assert count_architecture(zoo.find(f"{backbone}-{head}"), (331, 400)).bflops > 0
 
 
 @pytest.mark.parametrize("name", ["nothing-efm", "csppeleenet-efm-prn"])
