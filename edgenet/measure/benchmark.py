@@ -1,48 +1,115 @@
-"""Latency and frames per second of bundles."""
+"""Latency, frames per second, energy and memory of bundles."""
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
-from functools import partial
+from statistics import fmean
 from typing import Any
 
-import numpy as np
+from edgenet.backends import BACKENDS
+from edgenet.bundle import Bundle
+from edgenet.measure.cold_start import cold_start
+from edgenet.measure.device import DeviceFacts, device_facts
+from edgenet.measure.frames import FrameCall
+from edgenet.measure.layer_costs import LayerCosts
+from edgenet.measure.power import NVML_AVERAGING_SECONDS, PowerMeter
+from edgenet.measure.results import Energy, Measurement, PacedTiming
+from edgenet.measure.subjects import Baseline, BenchOptions, Subject, open_subjects
+from edgenet.measure.subjects import engine_call as engine_call
+from edgenet.measure.timing import Call, time_interleaved, time_paced, time_repeatedly, warm_up
+from edgenet.runtime.engine import Engine
 
-from edgenet.measure.timing import Call, Timing, time_interleaved
-from edgenet.preprocess import Record
-from edgenet.runtime.engine import Engine, load
+POWER_SECONDS = 2 * NVML_AVERAGING_SECONDS
 
-
-class Measurement(Record):
-    bundle: str
-    backend: str
-    precision: str
-    hardware: str
-    batch: int
-    latency_ms: Timing
-    fps: float
-
-
-def engine_call(engine: Engine) -> Call:
-    """One full batch through the engine alone."""
-    images = np.repeat(engine.bundle.known_answer()[0], engine.bundle.manifest.batch, axis=0)
-    return partial(engine.run, images)
+Location = str | os.PathLike[str]
 
 
-def benchmark(bundles: Sequence[str | os.PathLike[str]], *, seconds: float = 3.0, **options: Any) -> list[Measurement]:
-    """Time bundles against each other. `options` are those of `edgenet.load`."""
-    with ExitStack() as stack:
-        engines = [stack.enter_context(load(bundle, **options)) for bundle in bundles]
-        timings = time_interleaved({engine: engine_call(engine) for engine in engines}, seconds)
-    return [
-        Measurement(
-            bundle=os.fspath(engine.bundle),
-            backend=engine.backend,
-            precision=engine.precision,
-            hardware=engine.hardware,
-            batch=engine.bundle.manifest.batch,
-            latency_ms=timing,
-            fps=1000 * engine.bundle.manifest.batch / timing.mean,
+def benchmark(
+    bundles: Location | Sequence[Location], *, baseline: Baseline | None = None, **keywords: Any
+) -> list[Measurement]:
+    """Time bundles against each other. The keywords are `edgenet bench`'s options (BenchOptions)."""
+    options = BenchOptions(**keywords)
+    named = _by_name([bundles] if isinstance(bundles, str | os.PathLike) else bundles)
+    with ExitStack() as engines:
+        opened = (open_subjects(name, bundle, options, engines, baseline) for name, bundle in named.items())
+        return measure([subject for subjects in opened for subject in subjects], options)
+
+
+def measure(subjects: Sequence[Subject], options: BenchOptions) -> list[Measurement]:
+    runs = {subject: engine_call(subject.engine, subject.batch) for subject in subjects}
+    frames = {subject: FrameCall(subject, options) for subject in subjects}
+    callers = {subject: subject.streams for subject in subjects}
+    latencies = time_interleaved(runs, options.seconds, callers)
+    frame_latencies = time_interleaved(frames, options.seconds / 2, callers)
+    measurements = []
+    for subject, latency in latencies.items():
+        engine, ours = subject.engine, subject.engine.backend in BACKENDS
+        energy, facts = _under_load(subject, runs[subject], options.place)
+        measurements.append(
+            Measurement(
+                name=subject.name,
+                task=engine.card.task,
+                timing_only=engine.bundle.manifest.timing_only,
+                backend=engine.backend,
+                precision=engine.precision,
+                hardware=engine.hardware,
+                threads=options.threads or _cores() if options.place == "cpu" else None,
+                batch=subject.batch,
+                streams=subject.streams,
+                latency_ms=latency,
+                fps=_fps(subject, latency.mean),
+                frame=frames[subject].split(frame_latencies[subject]),
+                paced=_paced(frames[subject], options),
+                energy=energy,
+                cold_start=cold_start(subject, options) if ours and options.cold_start else None,
+                layers=LayerCosts.of(engine.layers(), engine.precision, options.layers) if ours else None,
+                scores=_scores(engine) if ours else {},
+                device=facts,
+            )
         )
-        for engine, timing in timings.items()
-    ]
+    return measurements
+
+
+def _by_name(locations: Sequence[Location]) -> dict[str, Bundle]:
+    """A folder's own name, which stays the same wherever a later run finds it, unless two folders share it."""
+    bundles = {bundle.folder.resolve(): bundle for bundle in map(Bundle.open, locations)}
+    uses = Counter(folder.name for folder in bundles)
+    names = (folder.name if uses[folder.name] == 1 else bundle.folder for folder, bundle in bundles.items())
+    return {
+        os.fsencode(name).decode(errors="backslashreplace"): bundle
+        for name, bundle in zip(names, bundles.values(), strict=True)
+    }
+
+
+def _under_load(subject: Subject, run: Call, place: str) -> tuple[Energy | None, DeviceFacts]:
+    """Turns are too short for a power sensor, so each engine also runs alone where there is one."""
+    with PowerMeter(place) as meter:
+        times = time_repeatedly(run, POWER_SECONDS if meter.source else 0, subject.streams)
+        facts = device_facts(place)
+    if meter.source is None or meter.watts is None:
+        return None, facts
+    millijoules = 1000 * meter.watts / _fps(subject, fmean(times))
+    return Energy(sensor=meter.source, watts=meter.watts, millijoules_per_frame=millijoules), facts
+
+
+def _paced(call: Call, options: BenchOptions) -> PacedTiming | None:
+    if options.camera_fps is None:
+        return None
+    warm_up(call)
+    latency, dropped = time_paced(call, options.camera_fps, options.seconds)
+    return PacedTiming(camera_fps=options.camera_fps, latency_ms=latency, dropped=dropped)
+
+
+def _fps(subject: Subject, mean_milliseconds: float) -> float:
+    return 1000 * subject.batch * subject.streams / mean_milliseconds
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _scores(engine: Engine) -> dict[str, float]:
+    check = engine.bundle.manifest.check
+    measured = {"fp32": check.fp32_scores, engine.bundle.manifest.precision: check.scores} if check else {}
+    return measured.get(engine.precision, {})

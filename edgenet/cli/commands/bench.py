@@ -17,14 +17,15 @@ from edgenet.cli.console import print_json, print_table
 def command(bundles: tuple[Path, ...], as_json: bool, **settings: Any) -> None:
     """Measure latency and frames per second."""
     from edgenet.measure.benchmark import benchmark
+    from edgenet.suite.baseline import torch_baselines
 
-    results = benchmark(bundles, **settings)
+    results = benchmark(bundles, baseline=torch_baselines, **settings)
     if as_json:
         print_json([result.model_dump() for result in results])
         return
     rows = (
         (
-            row.bundle,
+            row.name,
             row.backend,
             row.precision,
             *(f"{value:.2f}" for value in (row.latency_ms.p50, row.latency_ms.p95, row.latency_ms.p99, row.fps)),

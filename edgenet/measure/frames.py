@@ -1,0 +1,77 @@
+"""From frames to results, stage by stage."""
+
+import os
+import time
+from contextlib import closing
+from pathlib import Path
+from statistics import median
+
+import cv2
+import numpy as np
+
+from edgenet.backends.cuda.gpu import Device, open_gpu
+from edgenet.data.images import read_image
+from edgenet.measure.results import FrameTiming
+from edgenet.measure.subjects import BenchOptions, Subject
+from edgenet.measure.timing import Timing, time_interleaved
+from edgenet.preprocess import Image
+
+FRAME_SIZE = (720, 1280)
+COPY_SECONDS = 0.1
+
+
+class FrameCall:
+    """What calling an engine does, with a clock between the stages. It runs timing-only bundles too."""
+
+    def __init__(self, subject: Subject, options: BenchOptions) -> None:
+        self._engine, self._batch, self._place = subject.engine, subject.batch, options.place
+        self._stages: list[tuple[float, float, float]] = []
+        self._frame = (
+            read_image(Path(options.image).expanduser())
+            if options.image
+            else np.asarray(cv2.resize(self._engine.bundle.known_answer()[0][0], FRAME_SIZE[::-1]))
+        )
+
+    def __call__(self) -> None:
+        start = time.perf_counter()
+        images = self._images()
+        prepared = time.perf_counter()
+        outputs = self._engine.run(images)
+        computed = time.perf_counter()
+        for row in range(self._batch):
+            self._engine.interpret([output[row] for output in outputs], self._frame.shape[:2])
+        self._stages.append((prepared - start, computed - prepared, time.perf_counter() - computed))
+
+    def split(self, latency: Timing) -> FrameTiming:
+        preprocess, run, postprocess = (1000 * median(stage) for stage in zip(*self._stages, strict=True))
+        copies = 0.0 if self._place == "cpu" else min(run, self._time_copies())
+        return FrameTiming(
+            size=self._frame.shape[:2],
+            latency_ms=latency,
+            preprocess=preprocess,
+            copies=copies,
+            inference=run - copies,
+            postprocess=postprocess,
+        )
+
+    def _images(self) -> Image:
+        return np.stack([self._engine.card.preprocess(self._frame) for _ in range(self._batch)])
+
+    def _time_copies(self) -> float:
+        """A run is one CUDA graph with no clock inside, so its copies are made again without the plan."""
+        images, gpu = self._images(), open_gpu(Device.parse(self._place).gpu)
+        mapped = os.environ.get("EDGENET_MAPPED_MEMORY") == "1"
+        sizes = [max(1, output.nbytes) for output in self._engine.run(images)]
+        with gpu.current(), closing(gpu.driver.create_stream()) as stream:
+            first, *outputs = (stream.allocate(size, mapped) for size in (images.nbytes, *sizes))
+
+            def copy() -> object:
+                first.host[...] = images.reshape(-1)
+                if not mapped:
+                    stream.upload(first, images.nbytes)
+                    for output, size in zip(outputs, sizes, strict=True):
+                        stream.download(output, size)
+                stream.synchronize()
+                return [output.host.copy() for output in outputs]
+
+            return time_interleaved({"copies": copy}, COPY_SECONDS)["copies"].p50

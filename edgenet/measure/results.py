@@ -1,0 +1,143 @@
+"""What a benchmark finds, as it is kept in a JSON file."""
+
+import logging
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, ValidationError
+
+from edgenet.card import Task
+from edgenet.errors import EdgenetError, list_problems
+from edgenet.files import read_text
+from edgenet.measure.device import DeviceFacts
+from edgenet.measure.layer_costs import LayerCosts
+from edgenet.measure.papers import PaperRow
+from edgenet.measure.timing import Amount, Timing
+from edgenet.preprocess import Record
+
+log = logging.getLogger(__name__)
+
+MAX_RESULTS_BYTES = 256 << 20
+Count = Annotated[int, Field(ge=1, lt=1 << 60)]
+
+
+class FrameTiming(Record):
+    """From a batch of frames to its results. The stages are medians in milliseconds."""
+
+    size: tuple[int, int]
+    latency_ms: Timing
+    preprocess: Amount
+    copies: Amount
+    """To the GPU and back. A CPU engine reads its input in place."""
+    inference: Amount
+    postprocess: Amount
+
+
+class PacedTiming(Record):
+    camera_fps: Amount
+    latency_ms: Timing
+    """From a frame's arrival to its result."""
+    dropped: Amount
+    """The share of frames that a newer one overtook."""
+
+
+class Energy(Record):
+    sensor: str
+    watts: Amount
+    millijoules_per_frame: Amount
+
+
+class ColdStart(Record):
+    """A new process that loads the bundle, whose engine is already built, and runs one batch."""
+
+    seconds: Amount
+    peak_memory_mb: Amount | None
+    gpu_memory_mb: Amount | None
+
+
+class SuiteModel(Record):
+    """A network of the papers: what they report, and what it costs as edgenet defines it."""
+
+    paper: PaperRow
+    reconstructed: bool
+    macs: Count
+    cio: Count
+    costliest_layer_macs: Count
+
+
+class Measurement(Record):
+    name: str
+    task: Task
+    timing_only: bool
+    backend: str
+    precision: str
+    """The graph's. `layers.convolutions` tells what the engine computes in."""
+    hardware: str
+    threads: Count | None
+    """On a CPU."""
+    batch: Count
+    streams: Count
+    latency_ms: Timing
+    """The engine alone, from a batch on the host to its outputs on the host."""
+    fps: Annotated[Amount, Field(gt=0)]
+    frame: FrameTiming
+    paced: PacedTiming | None = None
+    energy: Energy | None = None
+    cold_start: ColdStart | None = None
+    layers: LayerCosts | None = None
+    scores: dict[str, float] = Field(default_factory=dict)
+    """The accuracy that `build` measured at this precision."""
+    model: SuiteModel | None = None
+    device: DeviceFacts
+
+    @property
+    def machine(self) -> str:
+        threads = self.threads and f"{self.threads} thread{'s' * (self.threads > 1)}"
+        return ", ".join(filter(None, (self.device.board, self.hardware, self.device.power_mode, threads)))
+
+    @property
+    def setup(self) -> tuple[str, str, str, int, int]:
+        """All that makes two networks' figures comparable."""
+        return self.machine, self.backend, self.precision, self.batch, self.streams
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        return self.name, *self.setup
+
+
+class Failure(Record):
+    name: str
+    reason: str
+
+
+class Results(Record):
+    format_version: Literal[1] = 1
+    edgenet_version: str
+    measurements: tuple[Measurement, ...]
+    failures: tuple[Failure, ...] = ()
+
+
+def read_results(path: Path) -> Results:
+    if path.is_file() and path.stat().st_size > MAX_RESULTS_BYTES:
+        raise EdgenetError(f"{path} is over {MAX_RESULTS_BYTES >> 20} MiB, so `edgenet bench` did not write it.")
+    try:
+        return Results.model_validate_json(read_text(path))
+    except ValidationError as error:
+        if any(problem["loc"] == ("format_version",) for problem in error.errors()):
+            raise EdgenetError(f"{path} has a results format that this edgenet does not read. Upgrade it.") from error
+        raise EdgenetError(f"{path} does not hold results of `edgenet bench` ({list_problems(error)}).") from error
+
+
+def merge(parts: Iterable[Results]) -> Results:
+    """Of two measurements of the same thing on the same kind of machine, the later stands."""
+    parts = list(parts)
+    every = [row for part in parts for row in part.measurements]
+    rows = {row.key: row for row in every}
+    if repeats := len(every) - len(rows):
+        log.warning("%d measurement(s) were made twice on the same kind of machine. The later ones are kept.", repeats)
+    return Results(
+        edgenet_version=", ".join(dict.fromkeys(part.edgenet_version for part in parts)),
+        measurements=tuple(rows.values()),
+        failures=tuple(dict.fromkeys(failure for part in parts for failure in part.failures)),
+    )

@@ -1,0 +1,1 @@
+"""The papers' networks as a benchmark. Timing a prepared folder needs neither torch nor onnx."""

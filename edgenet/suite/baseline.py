@@ -1,0 +1,41 @@
+"""Eager PyTorch on the same GPU, timed beside a bundle's engines."""
+
+import importlib.util
+import logging
+from collections.abc import Iterator
+from dataclasses import replace
+
+from edgenet.backends.session import Job, Layer, Session
+from edgenet.bundle import Bundle
+from edgenet.errors import EdgenetError
+from edgenet.runtime.engine import Engine
+
+log = logging.getLogger(__name__)
+
+
+class TorchBackend:
+    """As much of a Backend as an Engine uses."""
+
+    name = "pytorch"
+
+    def open(self, job: Job) -> Session:
+        from edgenet.importers.torch_baseline import TorchBaseline
+
+        return TorchBaseline(job.bundle, job.precision, job.device)
+
+    def layers(self, job: Job) -> list[Layer]:
+        return []
+
+
+def torch_baselines(bundle: Bundle, device: str) -> Iterator[Engine]:
+    """FP32 and FP16, wherever torch and a GPU are there and torch can define the network."""
+    if device == "cpu" or not all(map(importlib.util.find_spec, ("torch", "timm"))):
+        return
+    manifest = bundle.manifest
+    card = manifest.model.model_copy(update={"origin": "random"})
+    untrained = replace(bundle, manifest=manifest.model_copy(update={"model": card, "dynamic_batch": True}))
+    try:
+        for precision in ("fp32", "fp16"):
+            yield Engine(TorchBackend(), Job(untrained, manifest.graphs["fp32"], precision, device))  # type: ignore[arg-type]
+    except (EdgenetError, RuntimeError) as error:
+        log.info("PyTorch is left out. %s", error)
