@@ -80,7 +80,8 @@ BLOCKS = {
     "depthwise": "t# = Conv<group=8, pads=[1,1,1,1]>(IN, d#) OUT = Relu(t#)",
     "grouped": "t# = Conv<group=2, pads=[2,2,2,2], dilations=[2,2]>(IN, h#) OUT = Relu(t#)",
     "residual": "t# = Conv<pads=[1,1,1,1]>(IN, w#) s# = Add(t#, IN) OUT = Relu(s#)",
-    "shared": "t# = Conv(IN, p#) s# = Relu(t#) u# = Conv(s#, p#) n# = BatchNormalization(u#, g, b, m, v) OUT = Add(n#, IN)",
+    "shared": "t# = Conv(IN, p#) s# = Relu(t#) u# = Conv(s#, p#) "
+    " n# = BatchNormalization(u#, g, b, m, v) OUT = Add(n#, IN)",
     "dense": "n# = BatchNormalization(IN, g, b, m, v) s# = Relu(n#) t# = Conv<pads=[1,1,1,1]>(s#, w#)"
     " c# = Concat<axis=1>(IN, t#) OUT = Conv(c#, j#)",
     "split": "a#, e# = Split<axis=1>(IN) t# = Conv(e#, q#) s# = Relu(t#) OUT = Concat<axis=1>(a#, s#)",

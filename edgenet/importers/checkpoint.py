@@ -13,6 +13,7 @@ from edgenet.files import replacing
 from edgenet.importers.source import Network
 from edgenet.importers.weight_files import is_safetensors
 from edgenet.models.densenet import DenseNet, DenseNetSpec
+from edgenet.models.pruning import removed_layers
 from edgenet.preprocess import Record
 
 FORMAT_VERSION = "1"
@@ -26,6 +27,8 @@ class Header(Record):
     """The Darknet cfg that defines the network."""
     densenet: DenseNetSpec | None = None
     """A DenseNet's shape, which after compression no name gives."""
+    pruned: tuple[str, ...] | None = None
+    """The modules that compression removed. If it is not None, layers are as wide as their stored tensors."""
 
     @field_validator("densenet")
     @classmethod
@@ -43,7 +46,7 @@ class Header(Record):
     @classmethod
     def of(cls, network: Network) -> "Header":
         spec = network.module.spec if isinstance(network.module, DenseNet) else None
-        return cls(card=network.card, cfg=network.cfg, densenet=spec)
+        return cls(card=network.card, cfg=network.cfg, densenet=spec, pruned=removed_layers(network.module))
 
 
 def save_checkpoint(network: Network, path: Path) -> None:

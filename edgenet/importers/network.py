@@ -2,6 +2,7 @@
 
 import copy
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -25,6 +26,7 @@ from edgenet.models import zoo
 from edgenet.models.architecture import IMAGENET, Architecture
 from edgenet.models.densenet import DenseNet
 from edgenet.models.head import find_head
+from edgenet.models.pruning import prune_like
 
 
 def load_network(source: ModelSource, images: ImagePool | None = None) -> Network:
@@ -146,7 +148,7 @@ def _from_checkpoint(source: ModelSource, path: Path, header: Header, images: Im
     asked = str(source.arch or saved.arch)
     # Another network may take the same tensors and compute something else, as a swish form does.
     if _model_of(asked) == _model_of(saved.arch) or (header.cfg and is_cfg(asked)):
-        return Network(_filled(saved_architecture(header), tensors, len(labels), path), card, header.cfg)
+        return Network(_filled(saved_architecture(header), tensors, len(labels), path, header.pruned), card, header.cfg)
     architecture = find_architecture(asked)
     if header.densenet is None:
         raise UsageError(f"{path} holds {saved.arch}, not {architecture.name}. Leave out --arch.")
@@ -227,8 +229,12 @@ def _fitted(
     return replace(converted, card=converted.card.model_copy(update={"origin": card.origin}))
 
 
-def _filled(architecture: Architecture, tensors: Tensors, classes: int, file: object) -> nn.Module:
+def _filled(
+    architecture: Architecture, tensors: Tensors, classes: int, file: object, pruned: Sequence[str] | None = None
+) -> nn.Module:
     module = architecture.create(classes)
+    if pruned is not None:
+        prune_like(module, pruned, tensors)
     load_strictly(module, tensors, f"{file} does not fit {architecture.name}")
     return module.eval()
 

@@ -10,6 +10,7 @@ from edgenet.graph.canonical import AffineToArithmetic
 from edgenet.graph.edit import Array, name_of, operand
 from edgenet.graph.linear import parameters, set_parameters
 from edgenet.graph.optimise import copy_of
+from edgenet.graph.transpose_last import TransposeLast
 from edgenet.preprocess import Image
 from edgenet.progress import track
 from edgenet.quantize.equalise import AddScalesAfterActivations, equalise
@@ -46,7 +47,8 @@ class Calibrated:
         model, placement, _ = self._with_quantized_activations(target, float_layers)
         for conv in placement.convs:
             quantize_weights(conv, self.weights[name_of(conv)][target.weight_limit])
-        return AffineToArithmetic()(model).model
+        AffineToArithmetic()(model)
+        return TransposeLast()(model).model if target is OPENVINO else model
 
     def fit_weights(self, images: list[Image] | None) -> None:
         """Without images, weights are rounded to the nearest integer."""

@@ -1,0 +1,34 @@
+"""edgenet compress"""
+
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+from edgenet.cli import options
+from edgenet.cli.console import print_json, print_next, print_table
+
+
+@click.command("compress")
+@options.model
+@click.option("--data", type=options.PATH, metavar="SET", required=True, help="Images like its own; labels optional.")
+@click.option("--speedup", type=float, metavar="X", required=True, help="Over its own INT8 engine, measured here.")
+@click.option("--shrink-input", is_flag=True, help="Take about half of the speed-up from a smaller input.")
+@click.option("--epochs", type=click.IntRange(1), help="Of distillation. Default: 10.")
+@options.backend
+@click.option("--seed", type=click.IntRange(0), help="Default: 0.")
+@click.option("-o", "--output", type=options.PATH, metavar="DIR", required=True, help="Gets best.safetensors.")
+@click.option("--overwrite", is_flag=True, help="Replace an earlier run in that folder.")
+@options.as_json
+def command(as_json: bool, **given: Any) -> None:
+    """Make a classifier faster by removing layers and channels, and teach it the original's answers."""
+    from edgenet.compress import compress
+
+    result = compress(**{name: value for name, value in given.items() if value is not None})
+    if as_json:
+        print_json(asdict(result))
+        return
+    rows = ((step.name, f"{step.latency_ms:.2f}", f"{step.speedup:.2f}x", f"{step.score:.1f}") for step in result.steps)
+    print_table(rows, ("Step", "INT8 ms", "Speed-up", result.metric))
+    click.echo(f"\nAccuracy against latency: {result.plot}")
+    print_next("build", "--weights", result.checkpoint, "--int8")

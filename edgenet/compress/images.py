@@ -1,0 +1,55 @@
+"""The images that compression learns from, and those on which it only reports."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from edgenet.card import ModelCard
+from edgenet.data.class_folders import find_split
+from edgenet.data.images import list_images
+from edgenet.data.sampling import ImagePool, distinct_inputs, pool_of_files
+from edgenet.measure.labelled import labelled_classes, training_images
+from edgenet.preprocess import Preprocess
+from edgenet.progress import track
+
+HELD_OUT = 128
+PIXELS_PER_ROUND = 128 * 224 * 224
+MOST_PER_ROUND = 768
+PIXELS_PER_BATCH = 16 * 224 * 224
+
+
+@dataclass(frozen=True)
+class Material:
+    training: ImagePool
+    held_out: Tensor
+    """Training images that are not learnt from. They choose the best epoch, so that validation images never do."""
+    validation: list[tuple[Path, int]]
+
+    @classmethod
+    def open(cls, data: Path, card: ModelCard) -> "Material":
+        pool = pool_of_files(str(data), training_images(data, card))
+        training, held_out = pool.split(min(HELD_OUT, -(-len(pool) // 10)))
+        tensors = torch.from_numpy(
+            card.preprocess.normalised(np.stack(list(distinct_inputs(held_out, card.preprocess))))
+        )
+        is_split = find_split(data, "val") is not None or len(pool) < len(list_images(data))
+        learnt = set(pool.keys)
+        validation = (
+            [pair for pair in labelled_classes(data, card).items() if pair[0] not in learnt] if is_split else []
+        )
+        return cls(training, tensors, validation)
+
+    def batches(self, preprocess: Preprocess, description: str) -> Iterator[Tensor]:
+        """A fresh sample for each call."""
+        pixels = preprocess.size[0] * preprocess.size[1]
+        count = min(len(self.training), MOST_PER_ROUND, max(16, PIXELS_PER_ROUND // pixels))
+        keys = [self.training.keys[index] for index in torch.randperm(len(self.training))[:count]]
+        inputs = torch.from_numpy(preprocess.normalised(np.stack(list(self.training.read(keys, preprocess)))))
+        batches = inputs.contiguous(memory_format=torch.channels_last).split(
+            min(128, max(4, PIXELS_PER_BATCH // pixels))
+        )
+        return iter(track(batches, description, len(batches)))

@@ -1,0 +1,48 @@
+"""The measured speed of a candidate's INT8 engine."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from edgenet.bundle import Bundle
+from edgenet.importers.checkpoint import save_checkpoint
+from edgenet.importers.source import Network
+from edgenet.measure.benchmark import engine_call
+from edgenet.measure.timing import time_interleaved
+from edgenet.pipeline import build
+from edgenet.runtime.engine import load
+
+SECONDS = 2.0
+
+
+class Stopwatch:
+    def __init__(self, original: Network, scratch: Path, backend: str | None, device: str | None) -> None:
+        self._scratch, self._backend, self._device = scratch, backend, device
+        self._original = self._timing_bundle(original, "original")
+
+    def compare(self, candidate: Network) -> tuple[float, float]:
+        """The original's milliseconds and the candidate's."""
+        bundles = self._original, self._timing_bundle(candidate, "candidate")
+        first, second = (load(bundle, self._backend, device=self._device) for bundle in bundles)
+        with first, second:
+            timings = time_interleaved({engine: engine_call(engine) for engine in (first, second)}, SECONDS)
+        return timings[first].p50, timings[second].p50
+
+    def _timing_bundle(self, network: Network, name: str) -> Bundle:
+        """Marked as random, so that the build skips calibration."""
+        checkpoint = self._scratch / f"{name}.safetensors"
+        save_checkpoint(replace(network, card=network.card.model_copy(update={"origin": "random"})), checkpoint)
+        with _without_log():
+            return build(weights=checkpoint, backend=self._backend, device=self._device, output=self._scratch / name)
+
+
+@contextmanager
+def _without_log() -> Iterator[None]:
+    log = logging.getLogger("edgenet.pipeline")
+    log.setLevel(logging.WARNING)
+    try:
+        yield
+    finally:
+        log.setLevel(logging.NOTSET)

@@ -1,0 +1,71 @@
+"""Which layers read which channels, found by running the network rather than by knowing its architecture.
+
+A set of channels is marked with NaN. Convolutions and linear layers note which of their inputs are marked and clear
+the mark; everything else passes it on. Slices, concats and residual sums thus need no rules of their own.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from edgenet.models.pruning import Sized, Weighted
+
+Marks = dict[str, Tensor]
+"""For each layer that a mark reached, which of its input channels carried it."""
+
+
+@dataclass(frozen=True)
+class Shapes:
+    input: torch.Size
+    output: torch.Size
+
+
+@torch.no_grad()
+def module_shapes(network: nn.Module, example: Tensor) -> dict[str, Shapes]:
+    """In the order in which the modules finish, for those that run exactly once on one tensor."""
+    names, calls = {module: name for name, module in network.named_modules()}, []
+
+    def note(module: nn.Module, arguments: tuple[object, ...], output: object) -> None:
+        if len(arguments) == 1 and isinstance(arguments[0], Tensor) and isinstance(output, Tensor) and module in names:
+            calls.append((names[module], Shapes(arguments[0].shape, output.shape)))
+
+    with nn.modules.module.register_module_forward_hook(note):
+        network(example)
+    called = [name for name, _ in calls]
+    return {name: shapes for name, shapes in calls if called.count(name) == 1}
+
+
+@torch.no_grad()
+def readers_of(network: nn.Module, producers: Collection[str], example: Tensor) -> Marks:
+    """The batch norms, convolutions and linear layers that the producers' outputs reach."""
+    names, marks = {module: name for name, module in network.named_modules()}, {}
+
+    def before(module: nn.Module, arguments: tuple[Tensor, ...]) -> Tensor | None:
+        if not isinstance(module, Sized):
+            return None
+        if (marked := arguments[0][0].isnan().reshape(arguments[0].shape[1], -1).any(1)).any():
+            marks[names[module]] = marked
+        return arguments[0].nan_to_num() if isinstance(module, Weighted) else None
+
+    def after(module: nn.Module, _: object, output: Tensor) -> Tensor | None:
+        return torch.full_like(output, torch.nan) if names.get(module) in producers else None
+
+    with (
+        nn.modules.module.register_module_forward_pre_hook(before),
+        nn.modules.module.register_module_forward_hook(after),
+    ):
+        network(example)
+    return marks
+
+
+@torch.no_grad()
+def has_shortcut(block: nn.Module, shapes: Shapes) -> bool:
+    """Whether its whole input reaches its output without passing through a convolution."""
+
+    def clear(module: nn.Module, arguments: tuple[Tensor, ...]) -> Tensor | None:
+        return arguments[0].nan_to_num() if isinstance(module, Weighted) else None
+
+    with nn.modules.module.register_module_forward_pre_hook(clear):
+        return shapes.input == shapes.output and bool(block(torch.full(shapes.input, torch.nan)).isnan().all())
