@@ -20,8 +20,8 @@ KINDS: dict[str, LayerKind] = {
     "Conv": "convolution",
     "Concat": "concat",
     "Pool": "pool",
-    **dict.fromkeys(("uantizeLinear", "Transpose", "Reorder", "Cast"), "reformat"),
-    **dict.fromkeys(("Add", "Mul", "Relu", "Sigmoid", "Clip", "BatchNorm"), "pointwise"),
+    **dict.fromkeys(("uantizeLinear", "Transpose", "Reorder", "Cast", "Split"), "reformat"),
+    **dict.fromkeys(("Add", "Sub", "Mul", "Max", "Relu", "Sigmoid", "Clip", "BatchNorm"), "pointwise"),
 }
 PRECISIONS = {"uint8": "int8", "float16": "fp16", "float": "fp32"}
 PROFILED_RUNS = 20

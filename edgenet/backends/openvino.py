@@ -4,8 +4,6 @@ import functools
 import io
 import queue
 import sys
-from collections import defaultdict
-from statistics import median
 from typing import Any
 
 import numpy as np
@@ -24,6 +22,7 @@ KINDS: dict[str, LayerKind] = {
     "Reorder": "reformat",
     "Convert": "reformat",
     "Transpose": "reformat",
+    "Split": "reformat",
     "Eltwise": "pointwise",
     "Subgraph": "pointwise",
     "FakeQuantize": "pointwise",
@@ -31,6 +30,7 @@ KINDS: dict[str, LayerKind] = {
 }
 PRECISIONS = {"u8": "int8", "i8": "int8", "f16": "fp16", "f32": "fp32"}
 PROFILED_RUNS = 20
+PROFILED_MILLISECONDS = 1000
 
 
 @functools.cache
@@ -114,17 +114,30 @@ class OpenVinoBackend(CpuBackend):
 
     def layers(self, job: Job) -> list[Layer]:
         compiled = _compile(job, _settings(job) | {"PERF_COUNT": "YES"})
-        request = compiled.create_infer_request()
-        times = defaultdict(list)
-        for _ in range(PROFILED_RUNS):
-            request.infer([np.zeros(job.input_shape, np.uint8)])
-            for counter in request.profiling_info:
-                times[counter.node_name].append(counter.real_time.total_seconds() * 1000)
-        layers = []
+        times, layers, constants = _profile(compiled.create_infer_request(), job), [], set()
         for operation in compiled.get_runtime_model().get_ordered_ops():
             name, facts = operation.get_friendly_name(), operation.get_rt_info()
             kind, precision = facts["layerType"].astype(str), facts["runtimePrecision"].astype(str)
-            if kind not in ("Const", "Input", "Output"):
-                time = median(times[name] or [0.0])
+            sources = {value.get_node().get_friendly_name() for value in operation.input_values()}
+            if kind != "Input" and sources <= constants:  # Weights, and what rearranges them once at the start.
+                constants.add(name)
+            elif kind not in ("Input", "Output"):
+                time = times.get(name, 0.0)
                 layers.append(Layer(name, KINDS.get(kind, "other"), PRECISIONS.get(precision, precision), time))
         return layers
+
+
+def _profile(request: Any, job: Job) -> dict[str, float]:
+    """Mean milliseconds by layer. OpenVINO reports the mean of every run so far, so the cold first one is taken out."""
+
+    def run() -> None:
+        request.infer([np.zeros(job.input_shape, np.uint8)])
+
+    def means() -> dict[str, float]:
+        return {counter.node_name: counter.real_time.total_seconds() * 1000 for counter in request.profiling_info}
+
+    run()
+    first, runs = means(), max(1, min(PROFILED_RUNS, int(PROFILED_MILLISECONDS / request.latency)))
+    for _ in range(runs):
+        run()
+    return {name: max(0.0, (mean * (runs + 1) - first[name]) / runs) for name, mean in means().items()}
