@@ -1,6 +1,8 @@
 """Latency, frames per second, energy and memory of bundles."""
 
+import datetime
 import os
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -11,11 +13,11 @@ from edgenet.backends import BACKENDS
 from edgenet.bundle import Bundle
 from edgenet.measure.cold_start import cold_start
 from edgenet.measure.device import DeviceFacts, device_facts
-from edgenet.measure.frames import FrameCall
+from edgenet.measure.frames import FrameCall, read_frame
 from edgenet.measure.layer_costs import LayerCosts
 from edgenet.measure.power import NVML_AVERAGING_SECONDS, PowerMeter
 from edgenet.measure.results import Energy, Measurement, PacedTiming
-from edgenet.measure.subjects import Baseline, BenchOptions, Subject, open_subjects
+from edgenet.measure.subjects import Baseline, BenchOptions, Subject, baseline_subjects, open_subjects
 from edgenet.measure.subjects import engine_call as engine_call
 from edgenet.measure.timing import Call, time_interleaved, time_paced, time_repeatedly, warm_up
 from edgenet.runtime.engine import Engine
@@ -32,13 +34,17 @@ def benchmark(
     options = BenchOptions(**keywords)
     named = _by_name([bundles] if isinstance(bundles, str | os.PathLike) else bundles)
     with ExitStack() as engines:
-        opened = (open_subjects(name, bundle, options, engines, baseline) for name, bundle in named.items())
-        return measure([subject for subjects in opened for subject in subjects], options)
+        subjects = []
+        for name, bundle in named.items():
+            subjects += open_subjects(name, bundle, options, engines)
+            subjects += baseline_subjects(name, bundle, options, engines, baseline) if baseline else []
+        return measure(subjects, options)
 
 
 def measure(subjects: Sequence[Subject], options: BenchOptions) -> list[Measurement]:
     runs = {subject: engine_call(subject.engine, subject.batch) for subject in subjects}
-    frames = {subject: FrameCall(subject, options) for subject in subjects}
+    frame = read_frame(options)
+    frames = {subject: FrameCall(subject, frame, options.place) for subject in subjects}
     callers = {subject: subject.streams for subject in subjects}
     latencies = time_interleaved(runs, options.seconds, callers)
     frame_latencies = time_interleaved(frames, options.seconds / 2, callers)
@@ -52,6 +58,7 @@ def measure(subjects: Sequence[Subject], options: BenchOptions) -> list[Measurem
                 task=engine.card.task,
                 timing_only=engine.bundle.manifest.timing_only,
                 backend=engine.backend,
+                backend_version=_version(engine.backend),
                 precision=engine.precision,
                 hardware=engine.hardware,
                 threads=options.threads or _cores() if options.place == "cpu" else None,
@@ -66,6 +73,7 @@ def measure(subjects: Sequence[Subject], options: BenchOptions) -> list[Measurem
                 layers=LayerCosts.of(engine.layers(), engine.precision, options.layers) if ours else None,
                 scores=_scores(engine) if ours else {},
                 device=facts,
+                date=datetime.date.today(),
             )
         )
     return measurements
@@ -105,11 +113,18 @@ def _fps(subject: Subject, mean_milliseconds: float) -> float:
     return 1000 * subject.batch * subject.streams / mean_milliseconds
 
 
+def _version(backend: str) -> str | None:
+    """Of the library that the engine has loaded."""
+    library = sys.modules.get("torch" if backend == "pytorch" else backend.replace("-", "_"))
+    return str(getattr(library, "__version__", "")).partition("-")[0] or None
+
+
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _scores(engine: Engine) -> dict[str, float]:
     check = engine.bundle.manifest.check
-    measured = {"fp32": check.fp32_scores, engine.bundle.manifest.precision: check.scores} if check else {}
-    return measured.get(engine.precision, {})
+    if check and engine.precision == engine.bundle.manifest.precision:
+        return check.scores
+    return check.fp32_scores if check and engine.precision == "fp32" else {}

@@ -6,31 +6,32 @@ from contextlib import closing
 from pathlib import Path
 from statistics import median
 
-import cv2
 import numpy as np
 
 from edgenet.backends.cuda.gpu import Device, open_gpu
 from edgenet.data.images import read_image
+from edgenet.data.sampling import synthetic_pool
 from edgenet.measure.results import FrameTiming
 from edgenet.measure.subjects import BenchOptions, Subject
 from edgenet.measure.timing import Timing, time_interleaved
-from edgenet.preprocess import Image
+from edgenet.preprocess import Image, Preprocess
 
 FRAME_SIZE = (720, 1280)
 COPY_SECONDS = 0.1
 
 
+def read_frame(options: BenchOptions) -> Image:
+    if options.image:
+        return read_image(Path(options.image).expanduser())
+    return next(synthetic_pool(1).inputs(Preprocess(size=FRAME_SIZE)))
+
+
 class FrameCall:
     """What calling an engine does, with a clock between the stages. It runs timing-only bundles too."""
 
-    def __init__(self, subject: Subject, options: BenchOptions) -> None:
-        self._engine, self._batch, self._place = subject.engine, subject.batch, options.place
+    def __init__(self, subject: Subject, frame: Image, place: str) -> None:
+        self._engine, self._batch, self._frame, self._place = subject.engine, subject.batch, frame, place
         self._stages: list[tuple[float, float, float]] = []
-        self._frame = (
-            read_image(Path(options.image).expanduser())
-            if options.image
-            else np.asarray(cv2.resize(self._engine.bundle.known_answer()[0][0], FRAME_SIZE[::-1]))
-        )
 
     def __call__(self) -> None:
         start = time.perf_counter()

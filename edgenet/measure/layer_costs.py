@@ -9,9 +9,8 @@ from edgenet.measure.timing import Amount
 from edgenet.preprocess import Record
 
 FLOAT_FALLBACK = "float fallback"
-UNNAMED = "(no block)"
-MOST_BLOCKS = 24
-NODE_PATH = re.compile(r"(?:^|[\s\[,])/?((?:[\w.]+/)+)")
+TOP_LEVEL = "(top level)"
+NODE_PATH = re.compile(r"(?<![A-Za-z0-9.])/((?:[a-z0-9_][\w.]*/)*)[A-Z]")
 """PyTorch names a node after the modules that hold it: /features/denseblock1/denselayer2/conv1/Conv."""
 
 
@@ -68,11 +67,13 @@ def _falls_back(layer: Layer, precision: str) -> bool:
 
 
 def _blocks(layers: Sequence[Layer]) -> Iterator[str]:
-    """The modules at the greatest depth that still gives a short list. A nameless kernel joins the one before."""
-    paths = [tuple(found[1].split("/")[:-1]) if (found := NODE_PATH.search(layer.name)) else () for layer in layers]
-    depths = range(1, max(map(len, paths), default=0) + 1)
-    short = (depth for depth in depths if len({path[:depth] for path in paths if path}) <= MOST_BLOCKS)
-    depth, block = max(short, default=1), UNNAMED
+    """The outermost modules that hold no more than half of the convolutions. A nameless kernel joins the one before."""
+    paths: list[tuple[str, ...]] = []
+    for layer in layers:
+        found = NODE_PATH.search(layer.name)
+        paths.append(tuple(found[1].split("/")[:-1]) if found else paths[-1] if paths else ())
+    convolutions = [path for path, layer in zip(paths, layers, strict=True) if layer.kind == "convolution"]
+    held = Counter(path[: depth + 1] for path in convolutions for depth in range(len(path)))
     for path in paths:
-        block = "/".join(path[:depth]) or block
-        yield block
+        outermost = (path[:depth] for depth in range(1, len(path)) if 2 * held[path[:depth]] <= len(convolutions))
+        yield "/".join(next(outermost, path)) or TOP_LEVEL

@@ -1,12 +1,14 @@
 """What a benchmark finds, as it is kept in a JSON file."""
 
+import datetime
 import logging
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import Field, ValidationError
 
+from edgenet.bundle import Precision
 from edgenet.card import Task
 from edgenet.errors import EdgenetError, list_problems
 from edgenet.files import read_text
@@ -60,6 +62,8 @@ class SuiteModel(Record):
     """A network of the papers: what they report, and what it costs as edgenet defines it."""
 
     paper: PaperRow
+    baseline: str | None
+    """The network that it is said to improve on."""
     reconstructed: bool
     macs: Count
     cio: Count
@@ -71,6 +75,7 @@ class Measurement(Record):
     task: Task
     timing_only: bool
     backend: str
+    backend_version: str | None
     precision: str
     """The graph's. `layers.convolutions` tells what the engine computes in."""
     hardware: str
@@ -90,11 +95,22 @@ class Measurement(Record):
     """The accuracy that `build` measured at this precision."""
     model: SuiteModel | None = None
     device: DeviceFacts
+    date: datetime.date
 
     @property
     def machine(self) -> str:
-        threads = self.threads and f"{self.threads} thread{'s' * (self.threads > 1)}"
+        threads = f"{self.threads} thread{'s' * (self.threads > 1)}" if self.threads else None
         return ", ".join(filter(None, (self.device.board, self.hardware, self.device.power_mode, threads)))
+
+    @property
+    def engine(self) -> str:
+        """In words, which never name a precision alone that the convolutions do not compute in."""
+        actual = self.layers and self.layers.computes_in
+        precision = self.precision.upper()
+        if actual in get_args(Precision) and actual != self.precision:
+            precision += f" graph run in {str(actual).upper()}"
+        sweeps = [f"batch {self.batch}"] * (self.batch > 1) + [f"{self.streams} streams"] * (self.streams > 1)
+        return ", ".join([f"{self.backend} {precision}", *sweeps])
 
     @property
     def setup(self) -> tuple[str, str, str, int, int]:
@@ -111,11 +127,36 @@ class Failure(Record):
     reason: str
 
 
+class Claim(Record):
+    """One thing that CSP is said to save, for one network against its baseline on one machine."""
+
+    machine: str
+    name: str
+    baseline: str
+    about: str
+    change: float
+    """Relative to the baseline: -0.2 is a saving of a fifth."""
+    verdict: Literal["holds", "does not hold", "within noise", "not claimed"]
+
+
+class Change(Record):
+    """A median latency against an earlier run's."""
+
+    machine: str
+    name: str
+    about: str
+    milliseconds: Amount
+    earlier_milliseconds: Amount | None
+    verdict: Literal["slower", "faster", "same", "new"]
+
+
 class Results(Record):
     format_version: Literal[1] = 1
     edgenet_version: str
     measurements: tuple[Measurement, ...]
     failures: tuple[Failure, ...] = ()
+    claims: tuple[Claim, ...] = ()
+    changes: tuple[Change, ...] = ()
 
 
 def read_results(path: Path) -> Results:

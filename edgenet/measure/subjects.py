@@ -76,18 +76,21 @@ def engine_call(engine: Engine, batch: int | None = None) -> Call:
     return partial(engine.run, images)
 
 
-def open_subjects(
-    name: str, bundle: Bundle, options: BenchOptions, engines: ExitStack, baseline: Baseline | None = None
-) -> list[Subject]:
+def open_subjects(name: str, bundle: Bundle, options: BenchOptions, engines: ExitStack) -> list[Subject]:
     """`engines` closes them."""
     batches, subjects = _batches(bundle, options), []
     for precision, streams in itertools.product(each(options.precision) or [None], each(options.streams) or [1]):
         settings = {"device": options.device, "threads": options.threads, "streams": streams}
         engine = engines.enter_context(load(bundle, options.backend, precision, **settings))
         subjects += [Subject(name, engine, batch, streams) for batch in batches]
-    for engine in map(engines.enter_context, baseline(bundle, options.place) if baseline else ()):
-        subjects += [Subject(name, engine, batch, 1) for batch in batches]
     return subjects
+
+
+def baseline_subjects(
+    name: str, bundle: Bundle, options: BenchOptions, engines: ExitStack, baseline: Baseline
+) -> list[Subject]:
+    opened = [engines.enter_context(engine) for engine in baseline(bundle, options.place)]
+    return [Subject(name, engine, batch, 1) for engine in opened for batch in _batches(bundle, options)]
 
 
 def _batches(bundle: Bundle, options: BenchOptions) -> list[int]:

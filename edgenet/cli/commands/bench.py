@@ -5,31 +5,127 @@ from typing import Any
 
 import click
 
+import edgenet
 from edgenet.cli import options
-from edgenet.cli.console import print_json, print_table
+from edgenet.cli.console import print_json, print_next
+from edgenet.errors import EdgenetError, UsageError
+
+PRECISIONS = ("int8", "fp16", "fp32")
+
+
+def words(text: str) -> tuple[str, ...]:
+    if not (found := tuple(text.lower().replace(",", " ").split())):
+        raise ValueError("expected one value, or several with commas between them")
+    return found
+
+
+def numbers(text: str) -> tuple[int, ...]:
+    if not all(word.isdecimal() for word in words(text)):
+        raise ValueError(f"expected a whole number or a list such as 1,4,8, got {text!r}")
+    return tuple(map(int, words(text)))
+
+
+def precisions(text: str) -> tuple[str, ...]:
+    if not set(words(text)) <= set(PRECISIONS):
+        raise ValueError(f"expected one or more of {','.join(PRECISIONS)}, got {text!r}")
+    return words(text)
 
 
 @click.command("bench")
-@click.argument("bundles", nargs=-1, required=True, type=options.PATH)
-@options.engine
-@click.option("--seconds", type=click.FloatRange(0.05, 3600), default=3.0, help="Time spent on each engine.")
+@click.argument("inputs", nargs=-1, type=options.PATH, metavar="[BUNDLE|RESULTS.json]...")
+@click.option("--paper", is_flag=True, help="Time the papers' networks, and test CSP's claims here.")
+@click.option("--full", is_flag=True, help="With --paper: every network, and not the quick subset.")
+@click.option("--only", type=words, metavar="NAME,...", help="With --paper: these networks and their baselines.")
+@click.option("--prepare", type=options.PATH, metavar="DIR", help="With --paper: only write the bundles, for a Jetson.")
+@click.option("--suite", type=options.PATH, metavar="DIR", help="With --paper: time the bundles that --prepare wrote.")
+@options.backend
+@click.option("--precision", type=precisions, metavar="P,...", help="Default: the bundle's own; --paper: the device's.")
+@click.option("--threads", type=click.IntRange(1, 1024), help="CPU threads. Default: every core.")
+@click.option("--batch", type=numbers, metavar="N,...", help="Images per run. Default: the bundle's own.")
+@click.option("--streams", type=numbers, metavar="N,...", help="Runs in flight at once. Default: 1.")
+@click.option("--seconds", type=float, help="Time spent on each engine alone. Default: 3; --paper: 1.5.")
+@click.option("--image", type=options.PATH, metavar="FILE", help="The frame to time. Default: a 1280x720 pattern.")
+@click.option("--camera-fps", type=float, help="Also time frames that come at this pace.")
+@click.option("--layers", is_flag=True, help="Show the time of layers, by kind and by block.")
+@click.option("--cold-start/--no-cold-start", default=None, help="Start-up time and memory. Default: not with --paper.")
+@click.option("--compare", type=options.PATH, metavar="RESULTS.json", help="Fail if slower than this earlier run.")
+@click.option("--tolerance", type=click.FloatRange(0), metavar="PERCENT", help="For --compare, past noise. Default: 5.")
+@click.option("-o", "--output", type=options.PATH, multiple=True, help="A folder, or a .json .csv .md .html .svg .png.")
 @options.as_json
-def command(bundles: tuple[Path, ...], as_json: bool, **settings: Any) -> None:
-    """Measure latency and frames per second."""
-    from edgenet.measure.benchmark import benchmark
-    from edgenet.suite.baseline import torch_baselines
+def command(
+    inputs: tuple[Path, ...],
+    paper: bool,
+    prepare: Path | None,
+    compare: Path | None,
+    tolerance: float | None,
+    output: tuple[Path, ...],
+    as_json: bool,
+    **given: Any,
+) -> None:
+    """Measure latency and frames per second, of bundles or of the papers' networks. Results files are merged in."""
+    from edgenet.cli.bench_output import choose_files, deliver
+    from edgenet.measure.claims import judge_claims
+    from edgenet.measure.regression import TOLERANCE_PERCENT, compare_runs
+    from edgenet.measure.results import merge, read_results
 
-    results = benchmark(bundles, baseline=torch_baselines, **settings)
+    settings = {name: value for name, value in given.items() if value is not None}
+    choice = {name: value for name in ("full", "only", "suite") if (value := settings.pop(name, None))}
+    if not paper and (choice or prepare or not inputs):
+        raise UsageError("Give bundles or results files, or --paper, which --full, --only, --prepare and --suite need.")
+    if tolerance is not None and not (compare and tolerance >= 0):
+        raise UsageError("--tolerance is a percentage, and goes with --compare.")
+    if prepare:
+        if inputs or output or compare or "suite" in choice:
+            raise UsageError("--prepare only writes bundles. Time them afterwards with --paper --suite DIR.")
+        return _prepare(prepare, as_json, batch=settings.get("batch"), **choice)
+    saved = [path.expanduser() for path in inputs if _is_results_file(path.expanduser())]
+    bundles = [path for path in inputs if path.expanduser() not in saved]
+    parts, earlier = list(map(read_results, saved)), compare and read_results(compare.expanduser())
+    files = choose_files(output, paper, [*saved, *([compare.expanduser()] if compare else [])])
+    results = merge([*parts, *_measure(bundles, choice if paper else None, settings)])
+    results = results.model_copy(update={"claims": judge_claims(results.measurements)})
+    try:
+        if earlier:
+            limit = TOLERANCE_PERCENT if tolerance is None else tolerance
+            changes = compare_runs(results.measurements, earlier.measurements, limit)
+            results = results.model_copy(update={"changes": changes})
+    finally:
+        deliver(results, files, as_json)
+    if slower := [change for change in results.changes if change.verdict == "slower"]:
+        raise EdgenetError(f"{len(slower)} of {len(results.changes)} latencies are slower than in {compare}.")
+    if results.failures and (paper or compare):
+        raise EdgenetError(f"{len(results.failures)} part(s) of the suite could not be measured.")
+    return None
+
+
+def _is_results_file(path: Path) -> bool:
+    return path.suffix.lower() == ".json" and not path.is_dir()
+
+
+def _measure(bundles: list[Path], choice: dict[str, Any] | None, settings: dict[str, Any]) -> list[Any]:
+    from edgenet.measure.benchmark import benchmark
+    from edgenet.measure.results import Results
+    from edgenet.suite.baseline import torch_baselines
+    from edgenet.suite.sweep import run_suite
+
+    parts = []
+    if bundles:
+        rows = benchmark(bundles, baseline=torch_baselines, **{"cold_start": True} | settings)
+        parts.append(Results(edgenet_version=edgenet.__version__, measurements=tuple(rows)))
+    if choice is not None:
+        parts.append(run_suite(**choice, **settings))
+    return parts
+
+
+def _prepare(folder: Path, as_json: bool, **choice: Any) -> None:
+    from edgenet.suite.sweep import prepare_suite
+
+    ready, failures = prepare_suite(folder, **choice)
     if as_json:
-        print_json([result.model_dump() for result in results])
-        return
-    rows = (
-        (
-            row.name,
-            row.backend,
-            row.precision,
-            *(f"{value:.2f}" for value in (row.latency_ms.p50, row.latency_ms.p95, row.latency_ms.p99, row.fps)),
-        )
-        for row in results
-    )
-    print_table(rows, ("Bundle", "Back end", "Precision", "p50 ms", "p95 ms", "p99 ms", "FPS"))
+        print_json({"suite": folder, "networks": ready, "failures": [failure.model_dump() for failure in failures]})
+    else:
+        click.echo(f"{folder} has {len(ready)} networks ready. Copy it to the device.")
+        batches = ["--batch", ",".join(map(str, choice["batch"]))] if choice["batch"] else []
+        print_next("bench", "--paper", "--suite", folder, *batches)
+    if failures:
+        raise EdgenetError(f"{len(failures)} bundle(s) could not be built.")

@@ -1,5 +1,4 @@
 import json
-import shutil
 from contextlib import closing
 from dataclasses import replace
 from http.client import HTTPConnection
@@ -11,14 +10,13 @@ from prometheus_client.parser import text_string_to_metric_families
 from edgenet.errors import EdgenetError, UsageError
 from edgenet.runtime.display.preview import Preview, check_access
 from edgenet.runtime.events import Event, Status
+from tests.browser import browser_page
 from tests.runtime.bundles import solid
-from tests.runtime.cameras import needs
 
 NAME = 'gate "1" <img src=x onerror="document.title=1">\\\n'
 RUNNING = Status(NAME, "running", None, results=9, dropped=4, reconnects=0, broken_files=0, fps=25.0, latency=0.03)
 TOKEN = "open+sesame/1="
 PATHS = ("/", "/health", "/metrics", "/frames/0.jpg")
-QUIET_BROWSER = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
 def event(index, colour):
@@ -75,13 +73,11 @@ def test_a_port_in_use_is_explained():
         Preview(list, port=urlsplit(first.url).port)
 
 
-@needs("chromium")
 def test_the_page_in_a_browser():
     playwright = pytest.importorskip("playwright.sync_api")
     playwright.expect.set_options(timeout=30_000)
     sources = [RUNNING]
-    with closing(Preview(lambda: sources, token=TOKEN)) as preview, playwright.sync_playwright() as driver:
-        page = driver.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET_BROWSER).new_page()
+    with closing(Preview(lambda: sources, token=TOKEN)) as preview, browser_page() as page:
         page.goto(f"{preview.url}?token={TOKEN}")
         canvas = page.locator("canvas")
         for index, colour in enumerate(["red", "green"]):

@@ -1,0 +1,64 @@
+"""An unfinished sweep's results. A finished sweep leaves none, so the same command then measures afresh."""
+
+import hashlib
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from pydantic import Field
+
+from edgenet.errors import EdgenetError
+from edgenet.files import cache_folder, write_atomically
+from edgenet.measure.results import Measurement
+from edgenet.preprocess import Record
+
+log = logging.getLogger(__name__)
+
+KEPT_SECONDS = 24 * 3600
+MOST_DEATHS = 2
+
+
+class _Pages(Record):
+    done: dict[str, tuple[Measurement, ...]] = Field(default_factory=dict)
+    deaths: dict[str, int] = Field(default_factory=dict)
+
+
+class Journal:
+    def __init__(self, identity: object) -> None:
+        """`identity` is all that decides the sweep's figures."""
+        self._path = cache_folder() / "sweeps" / f"{hashlib.sha256(ascii(identity).encode()).hexdigest()[:16]}.json"
+        self._pages = _Pages()
+        with suppress(OSError, ValueError):
+            if time.time() - self._path.stat().st_mtime < KEPT_SECONDS:
+                self._pages = _Pages.model_validate_json(self._path.read_bytes())
+        self.done = self._pages.done
+
+    @contextmanager
+    def attempting(self, group: str) -> Iterator[None]:
+        """A process that the system kills gets no further than the mark, so a later run can step around its killer."""
+        deaths = self._pages.deaths.get(group, 0)
+        if deaths >= MOST_DEATHS:
+            raise EdgenetError(f"It ended the process {deaths} times, most likely because memory ran out.")
+        self._pages.deaths[group] = deaths + 1
+        self._save()
+        try:
+            yield
+        except KeyboardInterrupt:
+            log.info("Interrupted. Within a day, the same command goes on from here.")
+            raise
+        finally:
+            del self._pages.deaths[group]
+            self._save()
+
+    def record(self, group: str, measurements: Sequence[Measurement]) -> None:
+        self.done[group] = tuple(measurements)
+        self._save()
+
+    def discard(self) -> None:
+        with suppress(OSError):
+            self._path.unlink()
+
+    def _save(self) -> None:
+        with suppress(OSError):  # Without a cache, a sweep still runs.
+            write_atomically(self._path, self._pages.model_dump_json().encode())

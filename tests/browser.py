@@ -1,0 +1,17 @@
+"""Headless Chromium, for the tests of pages."""
+
+import shutil
+from contextlib import contextmanager
+
+import pytest
+
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+
+@contextmanager
+def browser_page():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("not on PATH: chromium")
+    playwright = pytest.importorskip("playwright.sync_api")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=chromium, args=QUIET).new_page()
