@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -63,12 +64,12 @@ def _is_residual(module: nn.Module, shape: Shapes) -> bool:
     return not isinstance(module, SqueezeExcite | nn.Sequential) and has_shortcut(module, shape)
 
 
-def _all_inputs(modules: Mapping[str, nn.Module], convs: Sequence[str]) -> Marks:
-    return {name: torch.ones(modules[name].in_channels, dtype=torch.bool) for name in convs}  # type: ignore[arg-type]
+def _all_inputs(modules: Mapping[str, Any], convs: Sequence[str]) -> Marks:
+    return {name: torch.ones(modules[name].in_channels, dtype=torch.bool) for name in convs}
 
 
 def _channel_cuts(
-    modules: Mapping[str, nn.Module], readers: Mapping[str, Marks], weakness: Mapping[str, Tensor]
+    modules: Mapping[str, Any], readers: Mapping[str, Marks], weakness: Mapping[str, Tensor]
 ) -> Iterator[Cut]:
     """Between two convolutions that have the channels to themselves."""
     sources = Counter(reader for marks in readers.values() for reader in marks)
@@ -82,7 +83,6 @@ def _channel_cuts(
             or any(getattr(modules[name], "groups", 0) != 1 for name in (producer, *weighted))
         ):
             continue
-        assert isinstance(width, int)
         widths = [
             width,
             *range(
@@ -103,7 +103,7 @@ def _chunks(order: Tensor, widths: Sequence[int]) -> Iterator[Tensor]:
 
 
 def _dense_layer_cuts(
-    name: str, inside: Sequence[str], modules: Mapping[str, nn.Module], readers: Mapping[str, Marks]
+    name: str, inside: Sequence[str], modules: Mapping[str, Any], readers: Mapping[str, Marks]
 ) -> Iterator[Cut]:
     last = [conv for conv in inside if readers[conv].keys().isdisjoint(inside)]
     reached = merged([readers[conv] for conv in last])
@@ -118,7 +118,8 @@ def _bypass_cuts(name: str, block: DenseBlock, shape: Shapes) -> Iterator[Cut]:
         leading = {
             f"{name}.{child}": torch.arange(layer.conv1.in_channels) < CHANNEL_MULTIPLE
             for child, layer in block.named_children()
-        }  # type: ignore[arg-type, union-attr]
+            if isinstance(layer, DenseLayer)
+        }
         convs, norms = ({f"{layer}.{part}": marked for layer, marked in leading.items()} for part in ("conv1", "norm1"))
         yield Cut(convs, convs | norms, bypassing=name)
 

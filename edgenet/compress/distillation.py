@@ -15,7 +15,7 @@ from edgenet.train.recipes import Recipe
 
 TEMPERATURE = 2.0
 RECIPE = Recipe(
-    batch=16, optimizer="adamw", lr=1e-4, weight_decay=0, warmup=0.05, clip_gradients=1, freeze_bn=True,
+    batch=16, optimizer="adamw", lr=3e-4, weight_decay=0, warmup=0.05, clip_gradients=1, freeze_bn=True,
     min_crop=0.3, flip=True,
 )  # fmt: skip
 
@@ -76,7 +76,7 @@ class Distillation:
         with torch.no_grad():
             wanted_logits, wanted_maps = self._run(self.teacher.to(inputs.device), inputs)
         logits, maps = self._run(module, resized(inputs, self.size))
-        wanted_maps = nn.functional.adaptive_avg_pool2d(wanted_maps[:, self.kept], maps.shape[2:])
+        wanted_maps = nn.functional.adaptive_avg_pool2d(wanted_maps[:, self.kept], (maps.shape[2], maps.shape[3]))
         ours, theirs = ((values / TEMPERATURE).log_softmax(1) for values in (logits, wanted_logits))
         divergence = TEMPERATURE**2 * nn.functional.kl_div(ours, theirs, reduction="batchmean", log_target=True)
         return divergence + nn.functional.mse_loss(maps, wanted_maps) / wanted_maps.var(), logits.argmax(

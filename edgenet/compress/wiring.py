@@ -6,6 +6,7 @@ the mark; everything else passes it on. Slices, concats and residual sums thus n
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -42,14 +43,14 @@ def readers_of(network: nn.Module, producers: Collection[str], example: Tensor) 
     """The batch norms, convolutions and linear layers that the producers' outputs reach."""
     names, marks = {module: name for name, module in network.named_modules()}, {}
 
-    def before(module: nn.Module, arguments: tuple[Tensor, ...]) -> Tensor | None:
+    def before(module: nn.Module, arguments: tuple[Tensor, ...]) -> Any:
         if not isinstance(module, Sized):
             return None
         if (marked := arguments[0][0].isnan().reshape(arguments[0].shape[1], -1).any(1)).any():
             marks[names[module]] = marked
         return arguments[0].nan_to_num() if isinstance(module, Weighted) else None
 
-    def after(module: nn.Module, _: object, output: Tensor) -> Tensor | None:
+    def after(module: nn.Module, _: object, output: Tensor) -> Any:
         return torch.full_like(output, torch.nan) if names.get(module) in producers else None
 
     with (
@@ -64,7 +65,7 @@ def readers_of(network: nn.Module, producers: Collection[str], example: Tensor) 
 def has_shortcut(block: nn.Module, shapes: Shapes) -> bool:
     """Whether its whole input reaches its output without passing through a convolution."""
 
-    def clear(module: nn.Module, arguments: tuple[Tensor, ...]) -> Tensor | None:
+    def clear(module: nn.Module, arguments: tuple[Tensor, ...]) -> Any:
         return arguments[0].nan_to_num() if isinstance(module, Weighted) else None
 
     with nn.modules.module.register_module_forward_pre_hook(clear):

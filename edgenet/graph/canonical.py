@@ -94,7 +94,7 @@ class LargeGemmToConv(NodeRewrite):
         ):
             return False
         rows = operand(node)
-        if variables(node) != [rows] or rows.dtype != ir.DataType.FLOAT or node.attributes.get_int("transA", 0):
+        if variables(node) != [rows] or rows.dtype != ir.DataType.FLOAT or node.attributes.get_int("transA") == 1:
             return False
         weights = (matrix if node.attributes.get_int("transB", 0) else matrix.T) * node.attributes.get_float(
             "alpha", 1.0

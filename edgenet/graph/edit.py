@@ -80,7 +80,9 @@ def fresh_name(graph: ir.Graph, stem: str) -> str:
 
 def new_constant(graph: ir.Graph, stem: str, array: Array) -> ir.Value:
     tensor = ir.tensor(np.asarray(array, order="C"), name=fresh_name(graph, stem))
-    value = ir.Value(name=tensor.name, shape=tensor.shape, type=ir.TensorType(tensor.dtype), const_value=tensor)
+    value = ir.Value(
+        name=tensor.name, shape=ir.Shape(array.shape), type=ir.TensorType(tensor.dtype), const_value=tensor
+    )
     graph.register_initializer(value)
     return value
 

@@ -50,7 +50,8 @@ class Downgrade(NodeRewrite):
         ):
             node.attributes["axes"] = ir.AttrInt64s("axes", axes.tolist())
             node.resize_inputs(1)
-        if node.op_type == "Split" and node.attributes.pop("num_outputs", None):
+        if node.op_type == "Split" and "num_outputs" in node.attributes:
+            del node.attributes["num_outputs"]
             axis = node.attributes.get_int("axis", 0)
             set_input(node, 1, np.array([shape_of(output)[axis] for output in node.outputs], np.int64))
         if node.domain == "" and onnx.defs.has(node.op_type, OPSET):

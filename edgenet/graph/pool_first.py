@@ -18,7 +18,7 @@ class PoolBeforePointwise(NodeRewrite):
         conv = sole_producer(node)
         if conv is None or not is_conv(conv) or is_padded(conv) or parameters(conv)[0].shape[2:] != (1, 1):
             return False
-        if set(conv.attributes.get_ints("strides", (1,))) != {1} or node.attributes.get_int("ceil_mode", 0):
+        if set(conv.attributes.get_ints("strides", (1,))) != {1} or node.attributes.get_int("ceil_mode") == 1:
             return False
         pooled_shape = (*shape_of(operand(conv))[:2], *shape_of(node.outputs[0])[2:])
         pooled = insert_before(conv, node.op_type, [operand(conv)], dict(node.attributes), shape=pooled_shape)

@@ -7,6 +7,7 @@ least to the layers are moved to the bypass, and the 1x1 convolutions are refitt
 import hashlib
 import logging
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,54 +18,72 @@ from torch import Tensor, nn
 import edgenet
 from edgenet.data.sampling import ImagePool, distinct_inputs, stock_pool
 from edgenet.files import cache_folder, replacing
+from edgenet.importers import csp_correction
 from edgenet.importers.refit import refit_layers
 from edgenet.importers.source import Network
 from edgenet.models.architecture import Architecture
-from edgenet.models.densenet import DenseBlock, DenseLayer, DenseNet
+from edgenet.models.densenet import DenseBlock, DenseNet
+from edgenet.models.name_patterns import DEFAULT_CSPDENSENET
+from edgenet.preprocess import Preprocess
 from edgenet.progress import track
 
 log = logging.getLogger(__name__)
 
-MAX_IMAGES = 320
-BATCH = 32
+MAX_IMAGES = 192
+PIXELS_PER_BATCH = 32 * 224 * 224
 
 
 def converted_network(parent: Network, architecture: Architecture, images: ImagePool | None) -> Network:
-    images = (images or stock_pool())[:MAX_IMAGES]
-    preprocess = parent.card.preprocess
-    inputs = np.stack(list(distinct_inputs(images, preprocess)))
+    """The parent's channels are reordered in the process, which does not change its function."""
     module = architecture.create(len(parent.card.labels)).eval()
     assert isinstance(parent.module, DenseNet) and isinstance(module, DenseNet)
-
-    key = hashlib.sha256(f"{edgenet.__version__} {module.spec} {preprocess!r}".encode() + inputs.tobytes())
-    for tensor in parent.module.state_dict().values():
-        key.update(tensor.numpy().tobytes())
-    cached = cache_folder() / "converted" / f"{key.hexdigest()[:24]}.safetensors"
-    try:
-        module.load_state_dict(load_file(cached))
-    except (OSError, SafetensorError):
-        starts = track(range(0, len(inputs), BATCH), "Converting DenseNet to CSP")
-        convert(
-            parent.module, module, (torch.from_numpy(preprocess.normalised(inputs[at : at + BATCH])) for at in starts)
-        )
-        try:
-            with replacing(cached) as partial:
-                save_file({name: tensor.contiguous() for name, tensor in module.state_dict().items()}, partial)
-        except OSError as error:
-            log.warning("The converted weights could not be cached in %s: %s.", cached.parent, error.strerror)
-    weights = f"converted from {parent.card.weights} on {len(inputs)} images ({images.description}); not the paper's"
+    shipped = parent.card.weights == csp_correction.PARENT and module.spec == DEFAULT_CSPDENSENET
+    state = module.state_dict()
+    orders, changes = (
+        csp_correction.load_correction({name: tensor.shape for name, tensor in state.items()})
+        if shipped
+        else (rank_channels(parent.module), {})
+    )
+    reorder_channels(parent.module, orders)
+    inherit(parent.module, module)
+    for name, change in changes.items():
+        state[name] += change
+    steps = [f"converted from {parent.card.weights}", *([csp_correction.DESCRIPTION] if shipped else [])]
+    if images is not None or not shipped:
+        images = (images or stock_pool())[:MAX_IMAGES]
+        count = _refit_or_recall(parent.module, module, images, parent.card.preprocess)
+        steps.append(f"refitted on {count} images ({images.description})")
+    weights = f"{', '.join(steps)}; not the paper's"
     return Network(module, parent.card.model_copy(update={"origin": "converted", "weights": weights}))
 
 
-@torch.no_grad()
-def convert(parent: DenseNet, child: DenseNet, batches: Iterable[Tensor]) -> None:
-    """Fill `child` from `parent`, whose channels are reordered in the process; its function does not change."""
-    reorder_channels(parent, rank_channels(parent))
-    inherit(parent, child)
+def _refit_or_recall(parent: DenseNet, child: DenseNet, images: ImagePool, preprocess: Preprocess) -> int:
+    """The cache is keyed by content: the weights, the pixels and the preprocessing."""
+    inputs = np.stack(list(distinct_inputs(images, preprocess)))
+    key = hashlib.sha256(f"{edgenet.__version__} {child.spec} {preprocess!r}".encode() + inputs.tobytes())
+    for tensor in (*parent.state_dict().values(), *child.state_dict().values()):
+        key.update(tensor.numpy().tobytes())
+    cached = cache_folder() / "converted" / f"{key.hexdigest()[:24]}.safetensors"
+    try:
+        child.load_state_dict(load_file(cached))
+    except (OSError, SafetensorError):
+        parts = np.array_split(inputs, -(-inputs[..., 0].size // PIXELS_PER_BATCH))
+        batches = track(parts, "Converting DenseNet to CSP", len(parts))
+        refit(parent, child, (torch.from_numpy(preprocess.normalised(batch)) for batch in batches))
+        try:
+            with replacing(cached) as partial:
+                save_file({name: tensor.contiguous() for name, tensor in child.state_dict().items()}, partial)
+        except OSError as error:
+            log.warning("The converted weights could not be cached in %s: %s.", cached.parent, error.strerror)
+    return len(inputs)
+
+
+def refit(parent: DenseNet, child: DenseNet, batches: Iterable[Tensor]) -> None:
     pointwise = [name for name, layer in child.named_modules() if getattr(layer, "kernel_size", None) == (1, 1)]
     refit_layers(child, parent, dict.fromkeys(pointwise, slice(None)), batches)
 
 
+@torch.no_grad()
 def rank_channels(network: DenseNet) -> list[Tensor]:
     """For each stage, its input channels from weakest to strongest, by the variance that they send into its layers."""
     orders = []
@@ -72,9 +91,8 @@ def rank_channels(network: DenseNet) -> list[Tensor]:
         channels = len(producers[0].weight)
         shares = torch.zeros(channels)
         for layer in block.children():
-            assert isinstance(layer, DenseLayer)
             gain = layer.norm2.weight.square() / (layer.norm2.running_var + layer.norm2.eps)
-            sent = _variance_after_relu(layer.norm1) * (gain @ layer.conv1.weight.flatten(1).square())
+            sent = variance_after_relu(layer.norm1) * (gain @ layer.conv1.weight.flatten(1).square())
             shares += (sent / sent.sum())[:channels]
         orders.append(shares.argsort(stable=True))
     return orders
@@ -109,9 +127,10 @@ def inherit(parent: DenseNet, child: DenseNet) -> None:
     )
 
 
-def _stages(network: DenseNet) -> list[tuple[DenseBlock, list[nn.Module]]]:
+def _stages(network: DenseNet) -> list[tuple[Any, list[Any]]]:
     """Each dense block, with the modules whose output channels are its input channels."""
-    stages, producers = [], []
+    stages = []
+    producers: list[nn.Module] = []
     for module in network.features:
         if isinstance(module, DenseBlock):
             stages.append((module, producers))
@@ -121,7 +140,7 @@ def _stages(network: DenseNet) -> list[tuple[DenseBlock, list[nn.Module]]]:
     return stages
 
 
-def _variance_after_relu(norm: nn.BatchNorm2d) -> Tensor:
+def variance_after_relu(norm: nn.BatchNorm2d) -> Tensor:
     """Taking the batch norm's output to be Gaussian."""
     quantiles = torch.special.ndtri(torch.linspace(0.001, 0.999, 500))
     return (norm.bias[:, None] + norm.weight[:, None] * quantiles).relu().var(1)

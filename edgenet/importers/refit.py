@@ -43,7 +43,7 @@ class _Regression:
         ridge[-1] = 1e-3
         change = torch.cholesky_solve(self.cross, torch.linalg.cholesky(self.gram + ridge.diag()))
         layer.weight.copy_((self.prior + change[:-1].T).reshape(layer.weight.shape))
-        if self.offset is not None:
+        if self.offset is not None and self.prior_offset is not None:
             self.offset.copy_(self.prior_offset + self.sign * change[-1])
 
     def _patches(self, inputs: Tensor) -> Tensor:

@@ -19,7 +19,8 @@ def evaluate(bundle: str | os.PathLike[str], data: str | os.PathLike[str], **opt
     `options` are those of `edgenet.load`.
     """
     # Whole images in parallel beat one image on every core, and decoding overlaps with them.
-    with load(bundle, **{"streams": WORKERS} | options) as engine:
+    options.setdefault("streams", WORKERS)
+    with load(bundle, **options) as engine:
         dataset, batch = open_labelled(Path(data), engine.card), engine.bundle.manifest.batch
 
         def summarise(start: int) -> dict[Path, Any]:

@@ -35,8 +35,8 @@ def add_int8(
     """The manifest with INT8 graphs and their check, which is over budget only if no repair helped."""
     preprocess, real = manifest.model.preprocess, not manifest.timing_only
     inputs = distinct_inputs(images.calibration, preprocess) if real else images.calibration.inputs(preprocess)
-    inputs = track(inputs, f"Calibrating on {images.calibration.description}", len(images.calibration))
-    calibrated = calibrate(model, inputs, options.method, fit=real)
+    shown = track(inputs, f"Calibrating on {images.calibration.description}", len(images.calibration))
+    calibrated = calibrate(model, shown, options.method, fit=real)
 
     def written(float_layers: Sequence[str]) -> Manifest:
         source = images.calibration.description

@@ -105,5 +105,6 @@ def _apply(channels: Channels, factors: Array, shifts: Array, extremes: Mapping[
         ids = channels.ids[operand(node)]
         absorb_before(node, 1 / factors[ids], -shifts[ids] / factors[ids])
     for value, seen in extremes.items():
-        if (ids := channels.ids.get(value)) is not None:
+        if value in channels.ids:
+            ids = channels.ids[value]
             seen.highs, seen.lows = (side * factors[ids] + shifts[ids] for side in (seen.highs, seen.lows))

@@ -46,7 +46,7 @@ def round_to_outputs(
 
     # The limits share every matrix product by being stacked as extra output channels.
     scales = np.concatenate([_scales(matrix, bias.reshape(groups, -1), limit, input_step) for limit in limits], axis=1)
-    bounds = np.repeat(np.float32(limits), matrix.shape[1])
+    bounds = np.repeat(np.array(limits, np.float32), matrix.shape[1])
     start, residual = (np.tile(array, (1, len(limits), 1)) for array in (matrix, residual))
     integers = np.empty_like(start)
     edges = np.linspace(0, width, -(-width // BLOCK) + 1).astype(int)

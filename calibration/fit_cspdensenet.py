@@ -1,0 +1,122 @@
+"""Fit the correction that the default `cspdensenet` ships with. About ten minutes on two cores.
+
+python calibration/fit_cspdensenet.py PHOTOS
+"""
+
+import argparse
+import copy
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn.utils import parametrize
+
+from edgenet.compress.distillation import RECIPE, Distillation
+from edgenet.data.sampling import open_pool
+from edgenet.importers import csp_conversion, csp_correction
+from edgenet.importers.network import load_network
+from edgenet.importers.source import ModelSource
+from edgenet.models import zoo
+
+RANK = 32
+REGRESSION_IMAGES = 480
+HELD_OUT = 48
+
+
+class LowRankChange(nn.Module):
+    """weight + left @ right.T, starting from the strongest directions of a full-rank change."""
+
+    def __init__(self, change: torch.Tensor, input_spread: torch.Tensor) -> None:
+        super().__init__()
+        left = torch.linalg.svd(change * input_spread, full_matrices=False).U[:, :RANK]
+        right = change.T @ left
+        balance = (right.square().mean(0).sqrt() / left.square().mean(0).sqrt()).sqrt().clamp(min=1e-3)
+        self.left, self.right = nn.Parameter(left * balance), nn.Parameter(right / balance)
+
+    def forward(self, weight: torch.Tensor) -> torch.Tensor:
+        return weight + (self.left @ self.right.T).view_as(weight)
+
+
+def low_rank_student(inherited: nn.Module, refitted: nn.Module) -> nn.Module:
+    """The inherited kernels with a trainable low-rank change each, and trainable batch norms."""
+    student = copy.deepcopy(refitted).requires_grad_(False)
+    for name, layer in list(student.named_modules()):
+        if isinstance(layer, nn.BatchNorm2d):
+            norm = layer.requires_grad_()
+        elif getattr(layer, "kernel_size", None) == (1, 1):
+            original = inherited.get_submodule(name).weight.detach()
+            change = LowRankChange(
+                (layer.weight - original).flatten(1), csp_conversion.variance_after_relu(norm).detach().sqrt()
+            )
+            layer.weight.copy_(original)
+            parametrize.register_parametrization(layer, "weight", change)
+    return student
+
+
+def distil(student: nn.Module, task: Distillation, epochs: int) -> None:
+    optimizer = torch.optim.Adam([parameter for parameter in student.parameters() if parameter.requires_grad])
+    random, per_epoch = np.random.default_rng(0), len(task) // RECIPE.batch
+    for epoch in range(epochs):
+        with torch.no_grad():
+            print(f"epoch {epoch}:", task.validate(student), flush=True)
+        for step, indices in enumerate(
+            random.permutation(len(task))[: per_epoch * RECIPE.batch].reshape(per_epoch, -1)
+        ):
+            inputs, shares = task.batch([(index, random) for index in indices])
+            with torch.autocast("cpu", torch.bfloat16, enabled=torch.cpu._is_avx512_bf16_supported()):
+                loss = task.loss(student, inputs.contiguous(memory_format=torch.channels_last), shares)
+            optimizer.param_groups[0]["lr"] = RECIPE.rate(epoch * per_epoch + step, epochs * per_epoch)
+            loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+    with torch.no_grad():
+        print("final:", task.validate(student))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("photos", type=Path)
+    parser.add_argument("--epochs", type=int, default=4)
+    arguments = parser.parse_args()
+    torch.manual_seed(0)
+    parent = load_network(ModelSource(arch="densenet121", weights=csp_correction.PARENT))
+    preprocess, teacher = parent.card.preprocess, parent.module.to(memory_format=torch.channels_last)
+    photos, held_out = open_pool(arguments.photos).split(HELD_OUT)
+
+    def tensor(pool):
+        return torch.from_numpy(preprocess.normalised(np.stack(list(pool.inputs(preprocess)))))
+
+    with torch.no_grad():
+        orders = csp_conversion.rank_channels(teacher)
+        csp_conversion.reorder_channels(teacher, orders)
+        inherited = zoo.find("cspdensenet").create(len(parent.card.labels)).eval()
+        csp_conversion.inherit(teacher, inherited)
+        refitted = copy.deepcopy(inherited).to(memory_format=torch.channels_last)
+        csp_conversion.refit(
+            teacher, refitted, (tensor(photos[at : at + 60]) for at in range(0, REGRESSION_IMAGES, 60))
+        )
+        student = low_rank_student(inherited, refitted)
+    features = {"features.norm5": torch.arange(teacher.features.norm5.num_features)}
+    distil(
+        student,
+        Distillation(teacher, features, photos.keys, tensor(held_out), preprocess, preprocess.size),
+        arguments.epochs,
+    )
+
+    factors = {
+        name.replace("parametrizations.weight.0", "weight"): (change.left.detach(), change.right.detach())
+        for name, change in student.named_modules()
+        if isinstance(change, LowRankChange)
+    }
+    before = inherited.state_dict()
+    changes = {
+        name: value - before[name]
+        for name, value in student.state_dict().items()
+        if value.ndim == 1 and not value.equal(before[name])
+    }
+    csp_correction.save_correction(orders, factors, changes)
+
+
+if __name__ == "__main__":
+    main()
