@@ -39,6 +39,14 @@ def read_image(path: Path) -> Image:
     return np.asarray(image)
 
 
+def name_for_opencv(path: Path) -> str:
+    """Absolute, so that it is never taken for a URL, and UTF-8, since OpenCV crashes on any other."""
+    name = str(path.absolute())
+    if name.encode(errors="replace").decode() != name:
+        raise EdgenetError(f"OpenCV cannot open {name!a}, because the name is not UTF-8. Rename it.")
+    return name
+
+
 def is_hidden(name: str) -> bool:
     return name.startswith(".") or name == "__MACOSX"
 

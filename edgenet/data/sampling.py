@@ -11,7 +11,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from edgenet.data.images import list_images, map_images, read_image
+from edgenet.data.images import list_images, map_images, name_for_opencv, read_image
 from edgenet.errors import EdgenetError
 from edgenet.preprocess import Image, Preprocess
 
@@ -119,7 +119,7 @@ def distinct_inputs(pool: ImagePool, preprocess: Preprocess) -> Iterator[Image]:
 
 def _pool_of_video(path: Path) -> ImagePool:
     def capture() -> cv2.VideoCapture:
-        return cv2.VideoCapture(str(path.resolve()))
+        return cv2.VideoCapture(name_for_opencv(path))
 
     count = int(capture().get(cv2.CAP_PROP_FRAME_COUNT))
     if count < 2:

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import cv2
 
+from edgenet.data.images import name_for_opencv
 from edgenet.errors import EdgenetError
 from edgenet.preprocess import Preprocess
 from edgenet.runtime.display.drawing import draw
 from edgenet.runtime.events import Event
-from edgenet.runtime.sources.recorded import name_for_opencv
 from edgenet.runtime.sources.source import Source
 
 log = logging.getLogger(__name__)

@@ -8,12 +8,12 @@ from typing import Any
 
 import cv2
 
-from edgenet.data.images import IMAGE_SUFFIXES, list_images
+from edgenet.data.images import IMAGE_SUFFIXES, list_images, name_for_opencv
 from edgenet.errors import EdgenetError, UsageError
 from edgenet.runtime.frames import is_frame
 from edgenet.runtime.sources.address import parse_address, redact
 from edgenet.runtime.sources.camera import Camera
-from edgenet.runtime.sources.recorded import Frames, Stills, Video, name_for_opencv
+from edgenet.runtime.sources.recorded import Frames, Stills, Video
 from edgenet.runtime.sources.source import Source
 
 DEFAULT_STALL_TIMEOUT = 5.0

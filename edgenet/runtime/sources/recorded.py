@@ -8,8 +8,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from edgenet.data.images import map_images
-from edgenet.errors import EdgenetError
+from edgenet.data.images import map_images, name_for_opencv
 from edgenet.runtime.frames import as_bgr
 from edgenet.runtime.sources.containers import is_cut_short
 from edgenet.runtime.sources.source import Capture, Source
@@ -18,14 +17,6 @@ from edgenet.runtime.sources.source import Capture, Source
 MAX_FAILED_READS = 100
 # FFmpeg would play a text file as a scrolling terminal.
 TEXT_CODEC = cv2.VideoWriter.fourcc(*"ansi")
-
-
-def name_for_opencv(path: Path) -> str:
-    """Absolute, so that it is never taken for a URL, and UTF-8, since OpenCV crashes on any other."""
-    name = str(path.absolute())
-    if name.encode(errors="replace").decode() != name:
-        raise EdgenetError(f"OpenCV cannot open {name!a}, because the name is not UTF-8. Rename it.")
-    return name
 
 
 class Stills(Source):
