@@ -11,7 +11,7 @@ from edgenet.errors import UsageError
 from edgenet.preprocess import Preprocess
 
 MAX_CANDIDATES = 3000
-MAX_DETECTIONS = 300
+MAX_DETECTIONS = 1000
 
 
 @dataclass(frozen=True, eq=False)

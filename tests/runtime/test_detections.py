@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
@@ -38,11 +39,11 @@ def test_suppression_is_greedy_within_each_class(seed, count, classes, iou):
 @pytest.mark.parametrize("resize", ["stretch", "letterbox"])
 @pytest.mark.parametrize("frame_size", [(359, 641), (641, 359), (96, 160)])
 def test_a_corner_marker_returns_to_its_place(resize, frame_size):
-    preprocess = Preprocess(size=(192, 320), resize=resize, pad_value=0)
+    preprocess = Preprocess(size=(192, 320), resize=resize, pad_value=0, antialias=False)
     height, width = frame_size
     frame = np.zeros((height, width, 3), np.uint8)
     frame[-45:-5, -67:-7] = 255
-    # Partly covered pixels give the marker's edges to a fraction of a pixel.
+    frame = cv2.blur(frame, (7, 7))  # Soft edges can be located to a fraction of a pixel after resizing.
     spans = []
     for axis in (0, 1):
         cover = preprocess(frame)[..., 0].max(axis) / 255

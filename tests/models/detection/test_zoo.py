@@ -42,7 +42,7 @@ def test_heads_on_backbones_of_other_depths(backbone, head):
 @pytest.mark.parametrize("head", detectors.HEADS)
 @pytest.mark.parametrize("backbone", zoo.classifier_names())
 def test_any_backbone_takes_any_head(backbone, head):
-    assert count_architecture(zoo.find(f"{backbone}-{head}"), (331, 400)).bflops > 0
+    assert count_architecture(zoo.find(f"{backbone}-{head}"), (352, 416)).bflops > 0
 
 
 @pytest.mark.parametrize("name", ["nothing-efm", "csppeleenet-efm-prn"])
