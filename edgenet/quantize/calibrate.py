@@ -18,7 +18,7 @@ from edgenet.quantize.placement import Placement, is_moved, is_pixels, place
 from edgenet.quantize.qdq import Grid, quantize_activations, quantize_weights
 from edgenet.quantize.ranges import clipping_limit
 from edgenet.quantize.rounding import IntegerWeights, round_to_nearest, round_to_outputs
-from edgenet.quantize.statistics import Extremes, channel_extremes, histograms, require_finite
+from edgenet.quantize.statistics import Extremes, expected_extremes, histograms
 from edgenet.quantize.sweep import Sweep
 from edgenet.quantize.targets import OPENVINO, TARGETS, TENSORRT, Target
 
@@ -106,8 +106,7 @@ def calibrate(model: ir.Model, images: Iterable[Image], method: str = DEFAULT_ME
             yield image
 
     sources = list(dict.fromkeys(value for target in TARGETS for value in place(graph, target).sources))
-    extremes = channel_extremes(graph, sources, keeping_the_first())
-    require_finite(extremes)
+    extremes = expected_extremes(graph, sources, keeping_the_first())
     equalise(graph, place(graph, TENSORRT), extremes)
     few = kept[:HISTOGRAM_IMAGES]
     counts = {} if method == "minmax" else histograms(graph, sources, track(few, "Choosing ranges", len(few)))

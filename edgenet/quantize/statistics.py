@@ -8,7 +8,7 @@ import numpy as np
 import onnx_ir as ir
 
 from edgenet.errors import EdgenetError
-from edgenet.graph.edit import Array, is_feature_map
+from edgenet.graph.edit import Array, is_feature_map, operand
 from edgenet.graph.execute import Runner
 from edgenet.parallel import in_parallel
 from edgenet.preprocess import Image
@@ -19,6 +19,7 @@ DROPPED_BITS = 18
 """A histogram bin is a float32's top 14 bits: sign, exponent and 32 steps to the octave. No range is needed first."""
 BINS = 1 << (32 - DROPPED_BITS)
 HISTOGRAM_SAMPLES = 30_000
+LEAST_SHARE_OF_SWING = 0.3
 
 
 @dataclass
@@ -62,7 +63,25 @@ def channel_extremes(graph: ir.Graph, values: Sequence[ir.Value], images: Iterab
     return {value: Extremes(highs, -lows) for value, (highs, lows) in zip(values, parts, strict=True)}
 
 
-def require_finite(extremes: dict[ir.Value, Extremes]) -> None:
+def expected_extremes(graph: ir.Graph, values: Sequence[ir.Value], images: Iterable[Image]) -> dict[ir.Value, Extremes]:
+    """As seen, but with room for the channels that a ReLU kept nearly silent.
+
+    Such a channel waits for something that the images did not show. How far its input swings says what it may then do.
+    """
+    observed = {
+        value: operand(node) if (node := value.producer()) and node.op_type == "Relu" else value for value in values
+    }
+    seen = channel_extremes(graph, list(dict.fromkeys(observed.values())), images)
+    _require_finite(seen)
+
+    def rectified(before: Extremes) -> Extremes:
+        least = LEAST_SHARE_OF_SWING * (before.highs[1] - before.lows[1])
+        return Extremes(np.maximum(before.highs, least), np.maximum(before.lows, 0))
+
+    return {value: seen[value] if source is value else rectified(seen[source]) for value, source in observed.items()}
+
+
+def _require_finite(extremes: dict[ir.Value, Extremes]) -> None:
     for value, seen in extremes.items():
         if not np.isfinite([seen.highs, seen.lows]).all():
             raise EdgenetError(
