@@ -12,6 +12,7 @@ from pathlib import Path
 
 os.environ |= {"ORT_DISABLE_TELEMETRY": "1", "OPENVINO_TELEMETRY_OPTOUT": "1", "NNCF_CI": "1"}
 
+import cv2
 import numpy as np
 import onnx
 import onnxruntime
@@ -44,6 +45,16 @@ def on_onnxruntime(graph: Path, simulated: bool = False) -> Peer:
     options.add_session_config_entry("session.disable_quant_qdq", str(int(simulated)))
     session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
     return lambda batch: session.run(None, {session.get_inputs()[0].name: batch})
+
+
+def on_opencv(graph: Path) -> Peer:
+    net = cv2.dnn.readNetFromONNX(str(graph))
+
+    def run(batch: np.ndarray) -> list[np.ndarray]:
+        net.setInput(batch)
+        return [net.forward()]
+
+    return run
 
 
 def on_pytorch(module, compiled: bool = False) -> Peer:
@@ -104,9 +115,12 @@ def onnxruntime_int8(stock: Path, batches: Sequence[np.ndarray]) -> Peer:
     return on_onnxruntime(path)
 
 
-def modelopt_int8(stock: Path, batches: Sequence[np.ndarray], python: Path, method: str) -> Peer:
-    """NVIDIA ModelOpt, from a Python of its own. Its graph is for TensorRT, so the CPU gives its accuracy only."""
-    path = stock.with_suffix(f".modelopt-{method}.onnx")
+def modelopt_int8(stock: Path, batches: Sequence[np.ndarray], python: Path) -> Peer:
+    """NVIDIA ModelOpt, from a Python of its own. Its graph is for TensorRT, so the CPU gives its accuracy only.
+
+    Its default, entropy, keeps every activation of every image in memory and takes minutes for each model.
+    """
+    path = stock.with_suffix(".modelopt.onnx")
     if not path.exists():
         np.save(images := stock.with_suffix(".npy"), np.concatenate(batches))
         options = {
@@ -114,7 +128,7 @@ def modelopt_int8(stock: Path, batches: Sequence[np.ndarray], python: Path, meth
             "output_path": path,
             "quantize_mode": "int8",
             "calibration_data_path": images,
-            "calibration_method": method,
+            "calibration_method": "max",
             "calibration_eps": "cpu",
             "high_precision_dtype": "fp32",
         }

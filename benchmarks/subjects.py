@@ -1,0 +1,99 @@
+"""The trained models on which edgenet is compared with its peers, and their quantised forms.
+
+Everything is made once in a work folder, from the same calibration images for every tool.
+"""
+
+import json
+import shutil
+import time
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import peers
+import timm
+
+import edgenet
+from edgenet.bundle import Bundle
+from edgenet.data.sampling import open_pool
+from edgenet.importers.network import load_network
+from edgenet.importers.source import ModelSource
+from edgenet.pipeline.images import divide
+
+CALIBRATION_IMAGES = 128
+
+
+@dataclass
+class Subject:
+    name: str
+    model: dict
+    """Options of `edgenet.build`."""
+    calibration: Path
+    evaluation: Path
+    work: Path
+
+    def bundle(self, method: str = "minmax") -> Bundle:
+        folder = self.work / f"{self.name}-{method}"
+        if not folder.exists():
+            # Other methods are built to be measured, however much they lose.
+            options = {"method": method} | ({} if method == "minmax" else {"max_drop": 100})
+            start = time.perf_counter()
+            edgenet.build(
+                **self.model, **options, calib=self.calibration, calib_images=CALIBRATION_IMAGES, output=folder
+            )
+            print(f"built {folder.name} in {time.perf_counter() - start:.0f} s", flush=True)
+        return Bundle.open(folder)
+
+    @cached_property
+    def module(self):
+        """timm's own definition where the weights are timm's, since that is what its users export."""
+        if str(weights := self.model["weights"]).startswith("timm/"):
+            return timm.create_model(weights.removeprefix("timm/"), pretrained=True)
+        return load_network(ModelSource(**self.model)).module
+
+    @cached_property
+    def stock(self) -> Path:
+        path = self.work / f"{self.name}.onnx"
+        if not path.exists() and str(self.model["weights"]).endswith(".onnx"):
+            shutil.copyfile(self.model["weights"], path)
+        return path if path.exists() else peers.export_stock(self.module, self.preprocess.size, path)
+
+    @cached_property
+    def preprocess(self):
+        return self.bundle().manifest.model.preprocess
+
+    @cached_property
+    def batches(self) -> list[np.ndarray]:
+        pool = divide(open_pool(self.calibration)).calibration[:CALIBRATION_IMAGES]
+        return [self.preprocess.normalised(image[None]) for image in pool.inputs(self.preprocess)]
+
+
+def subjects(data: Path, work: Path) -> dict[str, Subject]:
+    work.mkdir(parents=True, exist_ok=True)
+    imagenet = data / "photos", data / "imagenet-val"
+    coco = data / "coco-yolo/images/train", data / "coco-yolo"
+    cifar = {
+        "arch": "densenet-bc-100-12",
+        "weights": data / "models/densenet-bc-100-cifar10.pth.tar",
+        "labels": sorted(folder.name for folder in (data / "cifar10/train").iterdir()),
+        "mean": (0.4914, 0.4822, 0.4465),
+        "std": (0.2023, 0.1994, 0.2010),
+    }
+    rows = {}
+    for name in ("densenet121.tv_in1k", "densenet121.ra_in1k", "resnet18.a1_in1k", "resnet50.a1_in1k"):
+        rows[name] = ({"arch": "densenet121" if "dense" in name else None, "weights": f"timm/{name}"}, *imagenet)
+    rows["densenet-bc-100-cifar10"] = (cifar, data / "cifar10/train", data / "cifar10")
+    for name in ("yolo-fastest-1.1", "yolo-fastest-1.1-xl"):
+        files = {"arch": f"{name}.cfg", "weights": f"{name}.weights", "labels": "coco.names"}
+        rows[name] = ({option: data / "darknet" / file for option, file in files.items()}, *coco)
+    foreign = {"weights": data / "models/FastestDet.onnx", "color": "bgr", "mean": (0, 0, 0), "std": (1, 1, 1)}
+    rows["FastestDet"] = (foreign, coco[0], data / "coco-yolo/images/val")
+    return {name: Subject(name, *row, work) for name, row in rows.items()}
+
+
+def update_results(path: Path, name: str, rows: dict) -> None:
+    """Replace some of one model's rows in a results file."""
+    results = json.loads(path.read_text()) if path.exists() else {}
+    results[name] = results.get(name, {}) | json.loads(json.dumps(rows), parse_float=lambda text: round(float(text), 4))
+    path.write_text(json.dumps(results, indent=1) + "\n")
