@@ -81,6 +81,8 @@ class Manifest(Record):
     format_version: Literal[1] = 1
     edgenet_version: str
     model: ModelCard
+    model_sha256: str | None = None
+    """Damage to the labels or the preprocessing would otherwise give wrong answers that no other check sees."""
     precision: Precision
     batch: Annotated[int, Field(ge=1, le=MAX_BATCH)] = 1
     dynamic_batch: bool = False
@@ -109,6 +111,10 @@ def graph_key(precision: str, target: str) -> str:
     return f"int8-{target}" if precision == "int8" else precision
 
 
+def _digest(fields: object) -> str:
+    return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
+
+
 @dataclass(frozen=True)
 class Bundle:
     folder: Path
@@ -131,12 +137,18 @@ class Bundle:
             version = fields.get("format_version") if isinstance(fields, dict) else None
             if isinstance(version, int) and version > FORMAT_VERSION:
                 raise EdgenetError(f"{folder} has bundle format {version}, newer than this edgenet reads. Upgrade it.")
-            return cls(folder, Manifest.model_validate(fields))
+            manifest = Manifest.model_validate(fields)
         except (ValueError, RecursionError) as error:
             problem = list_problems(error) if isinstance(error, ValidationError) else str(error)
             raise EdgenetError(
                 f"{path} is not a valid manifest ({problem}). Copy or build the bundle again."
             ) from error
+        if manifest.model_sha256 not in (None, _digest(fields["model"])):
+            raise EdgenetError(
+                f"The labels or preprocessing in {path} changed after the build. Copy the bundle again, or delete "
+                "the model_sha256 line if you meant to change them."
+            )
+        return cls(folder, manifest)
 
     def graph(self, precision: str, target: str) -> StoredGraph:
         if found := self.manifest.graphs.get(graph_key(precision, target)):
@@ -182,12 +194,13 @@ class BundleWriter:
         return self._add("sample", "npz", buffer.getvalue())
 
     def stage(self, manifest: Manifest) -> Bundle:
+        manifest = manifest.model_copy(update={"model_sha256": _digest(manifest.model.model_dump(mode="json"))})
         write_atomically(self._staging / MANIFEST, manifest.model_dump_json(indent=1).encode())
         return Bundle(self._staging, manifest)
 
     def publish(self, manifest: Manifest) -> Bundle:
         """File names carry their hashes, so replacing the manifest switches from the old bundle to the new at once."""
-        self.stage(manifest)
+        manifest = self.stage(manifest).manifest
         names = [file.name for file in manifest.files]
         for superseded in {path.name for path in self._staging.glob("*.onnx")} - set(names):
             (self._staging / superseded).unlink()

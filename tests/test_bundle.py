@@ -1,10 +1,14 @@
 import json
 import shutil
+from contextlib import suppress
 
+import onnx
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 import edgenet
-from edgenet.bundle import Bundle
+from edgenet.bundle import Bundle, writing_bundle
 from edgenet.errors import EdgenetError
 from tests.tiny import colour_photo
 
@@ -59,6 +63,7 @@ def test_an_engine_that_gets_the_known_answer_wrong_does_not_serve(folder):
     [
         (lambda fields: fields.update(format_version=2), "newer"),
         (lambda fields: fields.update(surprise=1), "surprise"),
+        (lambda fields: fields["model"]["labels"].reverse(), "changed after the build"),
         (lambda fields: fields.pop("model"), "model"),
         (lambda fields: fields["sample"].update(name="../sample.npz"), "sample.name"),
         (lambda fields: fields["model"]["preprocess"].update(size=[10**6, 1]), "4096"),
@@ -74,3 +79,26 @@ def test_a_missing_precision_is_an_error_and_not_a_fallback(folder):
     edit_manifest(folder, lambda fields: fields["graphs"].pop("fp16"))
     with pytest.raises(EdgenetError, match="no fp16 graph"):
         edgenet.load(folder, precision="fp16")
+
+
+def test_a_graph_cannot_read_other_files(tiny_bundle, tmp_path):
+    original = Bundle.open(tiny_bundle)
+    graph = onnx.load_from_string(original.read(original.manifest.graphs["fp32"]))
+    onnx.external_data_helper.set_external_data(graph.graph.initializer[0], "secret.bin")
+    with writing_bundle(tmp_path / "bundle") as writer:
+        image, outputs = original.known_answer()
+        graphs = {"fp32": writer.add_graph("fp32", graph.SerializeToString(), 1)}
+        changes = {"graphs": graphs, "precision": "fp32", "sample": writer.add_known_answer(image, outputs)}
+        bundle = writer.publish(original.manifest.model_copy(update=changes))
+    with pytest.raises(EdgenetError, match="outside itself"):
+        edgenet.load(bundle)
+
+
+@settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.integers(0, 10**6), st.integers(0, 7))
+def test_a_flipped_bit_in_the_manifest_is_refused_or_leaves_the_model_as_it_was(tiny_bundle, tmp_path, place, bit):
+    content = bytearray((tiny_bundle / "manifest.json").read_bytes())
+    content[place % len(content)] ^= 1 << bit
+    (tmp_path / "manifest.json").write_bytes(content)
+    with suppress(EdgenetError):
+        assert Bundle.open(tmp_path).manifest.model == Bundle.open(tiny_bundle).manifest.model

@@ -12,6 +12,7 @@ from edgenet.cli import commands
 from edgenet.cli.console import reporting
 from edgenet.errors import EdgenetError, UsageError
 
+MAX_IMAGE_PIXELS = 250_000_000
 BUILD_STACK = {"torch", "torchvision", "timm", "onnx", "onnx_ir", "onnxscript", "safetensors"}
 
 
@@ -47,6 +48,7 @@ class Commands(click.Group):
 @click.version_option(edgenet.__version__, prog_name="edgenet")
 def main() -> None:
     """Take a CNN to the edge. Start with: edgenet build --arch cspdensenet --int8"""
+    os.environ.setdefault("OPENCV_IO_MAX_IMAGE_PIXELS", str(MAX_IMAGE_PIXELS))
     # edgenet names what went wrong itself; these libraries' own chatter would bury that.
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")

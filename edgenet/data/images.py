@@ -32,7 +32,9 @@ def read_image(path: Path) -> Image:
         image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
     except OSError as error:
         raise BrokenImageError(f"Cannot read {path}: {error.strerror}.") from error
-    except cv2.error:
+    except cv2.error as error:
+        if "MAX_IMAGE" in str(error):
+            raise BrokenImageError(f"{path} has too many pixels. Scale it down, or cut it into tiles.") from error
         image = None
     if image is None:
         raise BrokenImageError(f"{path} is empty, cut short or not an image that OpenCV reads. Save it as JPEG or PNG.")

@@ -1,0 +1,53 @@
+import pytest
+import torch
+
+import edgenet
+from edgenet.card import ModelCard
+from edgenet.compress import compress
+from edgenet.compress.speed import Stopwatch
+from edgenet.errors import EdgenetError
+from edgenet.importers.checkpoint import save_checkpoint
+from edgenet.importers.source import Network
+from edgenet.preprocess import Preprocess
+from tests.tiny import COLOURS, colour_network
+
+
+def count_parameters(network):
+    return sum(map(torch.numel, network.module.parameters()))
+
+
+@pytest.fixture
+def checkpoint(tmp_path):
+    card = ModelCard(
+        arch="densenet-bc-16-8",
+        task="classify",
+        preprocess=Preprocess(size=(32, 32)),
+        labels=COLOURS,
+        origin="user",
+        weights="made",
+    )
+    save_checkpoint(network := Network(colour_network(), card), tmp_path / "colours.safetensors")
+    return tmp_path / "colours.safetensors", count_parameters(network)
+
+
+def test_a_compressed_checkpoint_builds_and_still_names_the_colours(checkpoint, photos, tmp_path, monkeypatch):
+    path, parameters = checkpoint
+    timed = Stopwatch.compare
+
+    def by_size(stopwatch, candidate):
+        """The real engines run, but the rounds must not depend on how busy the machine is."""
+        assert min(timed(stopwatch, candidate)) > 0
+        return parameters, count_parameters(candidate)
+
+    monkeypatch.setattr("edgenet.compress.speed.SECONDS", 0.05)
+    monkeypatch.setattr(Stopwatch, "compare", by_size)
+    result = compress(weights=path, data=photos, speedup=1.2, epochs=1, output=tmp_path / "small")
+    assert result.steps[-1].speedup >= 1.2
+    assert result.plot.read_bytes().startswith(b"\x89PNG")
+    bundle = edgenet.build(weights=result.checkpoint, output=tmp_path / "bundle")
+    assert bundle.manifest.check.scores["top1"] == 100
+
+
+def test_an_earlier_run_is_not_overwritten(checkpoint, photos, tmp_path):
+    with pytest.raises(EdgenetError, match="--overwrite"):
+        compress(weights=checkpoint[0], data=photos, speedup=2, output=tmp_path)

@@ -1,0 +1,71 @@
+import struct
+import subprocess
+import sys
+import zlib
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from edgenet.data.images import BrokenImageError, list_images, read_image
+from edgenet.data.labels import read_labels
+from edgenet.preprocess import Preprocess
+
+
+def test_every_way_of_saving_a_photo_gives_its_pixels(data):
+    folder = data / "odd-images"
+    reference, files = read_image(folder / "reference.png").astype(int), list_images(folder / "same")
+    assert len(files) == len(list((folder / "same").iterdir()))
+    for path in files:
+        assert np.abs(read_image(path) - reference).mean() < 5, path.name
+    assert np.array_equal(*map(read_image, list_images(folder / "grey")))
+
+
+@pytest.mark.parametrize("name", ["empty.jpg", "half.jpg", "web-page.jpg"])
+def test_a_broken_file_is_named(data, name):
+    with pytest.raises(BrokenImageError, match=name):
+        read_image(data / "odd-images" / "broken" / name)
+
+
+def test_a_huge_image_is_refused_before_it_is_decoded(tiny_bundle, tmp_path):
+    def chunk(kind, content):
+        return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", zlib.crc32(kind + content))
+
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", 20_000, 20_000, 8, 2, 0, 0, 0))
+    (tmp_path / "huge.png").write_bytes(b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", zlib.compress(b"")))
+    command = [sys.executable, "-m", "edgenet", "predict", tiny_bundle, tmp_path / "huge.png"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, "too many pixels" in done.stderr) == (1, True)
+
+
+def test_listings_skip_hidden_files_and_survive_a_loop_of_links(tmp_path):
+    for name in ("a/1.JPG", "a/.2.jpg", ".hidden/3.jpg", "__MACOSX/4.jpg", "새 폴더/5.png", "notes.txt"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    (tmp_path / "a" / "loop").symlink_to(tmp_path)
+    assert [path.name for path in list_images(tmp_path)] == ["1.JPG", "5.png"]
+
+
+@given(
+    st.lists(st.text("abc #é고,", min_size=1).map(str.strip).filter(lambda name: name and name[0] != "#"), min_size=1),
+    st.sampled_from(["\n", "\r\n", "\r", " \n\n", "\n# a comment\n\t"]),
+    st.sampled_from(["utf-8", "utf-8-sig"]),
+)
+def test_label_files_read_the_same_however_they_are_saved(tmp_path_factory, labels, separator, encoding):
+    path = tmp_path_factory.getbasetemp() / "labels.txt"
+    path.write_bytes((separator.join(labels) + separator).encode(encoding))
+    assert read_labels(path) == tuple(labels)
+
+
+@given(
+    st.tuples(st.integers(1, 900), st.integers(1, 900)),
+    st.tuples(st.integers(1, 320), st.integers(1, 320)),
+    st.sampled_from(["crop", "stretch", "letterbox"]),
+    st.floats(0.25, 1),
+)
+def test_any_frame_becomes_an_input_of_the_right_size(frame_size, size, resize, fraction):
+    preprocess = Preprocess(size=size, resize=resize, crop_fraction=fraction, pad_value=9)
+    image = preprocess(np.full((*frame_size, 3), 9, np.uint8))
+    assert image.shape == (*size, 3)
+    assert (image == 9).all()
