@@ -4,6 +4,7 @@ import functools
 import io
 import queue
 import sys
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -29,8 +30,9 @@ KINDS: dict[str, LayerKind] = {
     "Pooling": "pool",
 }
 PRECISIONS = {"u8": "int8", "i8": "int8", "f16": "fp16", "f32": "fp32"}
-PROFILED_RUNS = 20
-PROFILED_MILLISECONDS = 1000
+PROFILED_SPELLS = 3
+RUNS_IN_A_SPELL = 7
+SPELL_MILLISECONDS = 300
 
 
 @functools.cache
@@ -128,16 +130,19 @@ class OpenVinoBackend(CpuBackend):
 
 
 def _profile(request: Any, job: Job) -> dict[str, float]:
-    """Mean milliseconds by layer. OpenVINO reports the mean of every run so far, so the cold first one is taken out."""
+    """Mean milliseconds by layer, over the quickest of a few spells of runs, which no other program stalled."""
+    images, done = np.zeros(job.input_shape, np.uint8), 0
 
-    def run() -> None:
-        request.infer([np.zeros(job.input_shape, np.uint8)])
+    def totals_after(runs: int) -> dict[str, float]:
+        nonlocal done
+        for _ in range(runs):
+            request.infer([images])
+        done += runs
+        # A counter is the mean of every run so far, the cold first one included.
+        return {one.node_name: one.real_time.total_seconds() * 1000 * done for one in request.profiling_info}
 
-    def means() -> dict[str, float]:
-        return {counter.node_name: counter.real_time.total_seconds() * 1000 for counter in request.profiling_info}
-
-    run()
-    first, runs = means(), max(1, min(PROFILED_RUNS, int(PROFILED_MILLISECONDS / request.latency)))
-    for _ in range(runs):
-        run()
-    return {name: max(0.0, (mean * (runs + 1) - first[name]) / runs) for name, mean in means().items()}
+    first = totals_after(1)
+    runs = max(1, min(RUNS_IN_A_SPELL, int(SPELL_MILLISECONDS / request.latency)))
+    totals = [first, *(totals_after(runs) for _ in range(PROFILED_SPELLS))]
+    spells = ({name: max(0.0, end[name] - start[name]) / runs for name in end} for start, end in pairwise(totals))
+    return min(spells, key=lambda times: sum(times.values()))

@@ -65,7 +65,8 @@ def measure(subjects: Sequence[Subject], options: BenchOptions) -> list[Measurem
                 batch=subject.batch,
                 streams=subject.streams,
                 latency_ms=latency,
-                fps=_fps(subject, latency.mean),
+                # The median ignores other programs' stalls, but streams that take turns on a core need the mean.
+                fps=_fps(subject, latency.p50 if subject.streams == 1 else latency.mean),
                 frame=frames[subject].split(frame_latencies[subject]),
                 paced=_paced(frames[subject], options),
                 energy=energy,
@@ -109,8 +110,8 @@ def _paced(call: Call, options: BenchOptions) -> PacedTiming | None:
     return PacedTiming(camera_fps=options.camera_fps, latency_ms=latency, dropped=dropped)
 
 
-def _fps(subject: Subject, mean_milliseconds: float) -> float:
-    return 1000 * subject.batch * subject.streams / mean_milliseconds
+def _fps(subject: Subject, milliseconds: float) -> float:
+    return 1000 * subject.batch * subject.streams / milliseconds
 
 
 def _version(backend: str) -> str | None:

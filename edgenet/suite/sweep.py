@@ -103,7 +103,7 @@ def _noting_failure(name: str, failures: list[Failure]) -> Iterator[None]:
     except Exception as error:  # Vendors' libraries raise types of their own.
         reason = str(error) if isinstance(error, EdgenetError) else f"{type(error).__name__}: {error}"
         log.warning("%s failed: %s", name, reason)
-        failures.append(Failure(name=name, reason=reason))
+        failures.append(Failure(name=name, reason=reason.encode(errors="backslashreplace").decode()))
 
 
 def _precisions(options: BenchOptions) -> list[str]:

@@ -54,7 +54,8 @@ def test_batch_and_stream_sweeps(tmp_path):
     rows = bench([bundle], backend="onnxruntime", batch=[1, 4], streams=[1, 2], camera_fps=500)
     assert [(row.batch, row.streams) for row in rows] == [(1, 1), (4, 1), (1, 2), (4, 2)]
     for row in rows:
-        assert row.fps == pytest.approx(1000 * row.batch * row.streams / row.latency_ms.mean)
+        milliseconds = row.latency_ms.p50 if row.streams == 1 else row.latency_ms.mean / row.streams
+        assert row.fps == pytest.approx(1000 * row.batch / milliseconds)
         assert row.paced.latency_ms.runs >= 10
     with pytest.raises(EdgenetError, match="--batch 8 --dynamic-batch"):
         bench(bundle, batch=8)

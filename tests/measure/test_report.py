@@ -40,7 +40,7 @@ def test_the_page_in_a_browser(tmp_path):
         page.goto(path.as_uri())
         assert page.locator("h2").all_text_contents()[:2] == [f"_{NAME}, 2 threads", "Some CPU, 2 threads"]
         assert page.locator("td", has_text="onerror").all_text_contents() == [NAME] * 4
-        assert page.locator("td.bad").all_text_contents() == ["+0% does not hold", "+20% does not hold"]
+        assert page.locator("td.bad").all_text_contents() == ["+0.0% does not hold", "+20.0% does not hold"]
         plots = dict(page.evaluate("[...document.images].map(image => [image.alt, image.naturalWidth])"))
         page.set_viewport_size({"width": 400, "height": 700})
         assert page.evaluate("document.documentElement.scrollWidth") <= 400

@@ -88,7 +88,10 @@ def test_a_device_is_timed_in_the_precisions_that_it_computes_in(suite):
 
 def test_pytorch_is_timed_beside_a_gpu(suite, monkeypatch):
     manifest = suite / "resnet10@256" / "manifest.json"
-    manifest.write_text(manifest.read_text().replace('"arch": "small"', '"arch": "densenet-10-4"'))
+    fields = json.loads(manifest.read_text())
+    fields["model"]["arch"] = "densenet-10-4"
+    fields.pop("model_sha256", None)
+    manifest.write_text(json.dumps(fields))
     monkeypatch.setattr(torch_baseline, "_cuda", lambda index: torch_baseline.torch.device("cpu"))
     with fake_gpu():
         found = run(suite, only=["resnet10", "peleenet"], backend="tensorrt").measurements

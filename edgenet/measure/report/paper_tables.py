@@ -42,7 +42,7 @@ def claims(rows: Sequence[Measurement], judged: Sequence[Claim]) -> Table:
     names = {row.name: marked_name(row) for row in rows}
     cells = [
         {"CSP network": names.get(name, name), "Baseline": pair[0].baseline}
-        | {claim.about: f"{claim.change:+.0%} {claim.verdict}" for claim in pair}
+        | {claim.about: f"{claim.change:+.1%} {claim.verdict}" for claim in pair}
         for name, pair in grouped(judged, lambda claim: claim.name).items()
     ]
     tallies = []
@@ -52,7 +52,7 @@ def claims(rows: Sequence[Measurement], judged: Sequence[Claim]) -> Table:
     counted = (
         "Latency is measured, in turns with the baseline. The rest is counted, and is the same on any machine: memory "
         "traffic is what the convolutions read and write. A reconstructed network (*) is fitted to the published "
-        "computation, so that saving is no independent test."
+        "computation, so that saving is no independent test, and its other verdicts may differ from the original's."
     )
     return Table.of("Do CSP's savings hold here?", cells, [*tallies, counted])
 

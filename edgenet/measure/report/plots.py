@@ -9,7 +9,7 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, PercentFormatter
+from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, NullFormatter, PercentFormatter
 
 from edgenet.measure.layer_costs import FLOAT_FALLBACK
 from edgenet.measure.papers import SETUPS
@@ -34,6 +34,7 @@ WIDTH = 10
 MOST_LINES = 400
 MOST_BLOCK_PLOTS = 12
 LONGEST_LABEL = 70
+LABELS_DOWN = 32
 KINDS = ("convolution", "concat", "reformat", FLOAT_FALLBACK, "pointwise", "pool", "other")
 
 
@@ -87,12 +88,14 @@ def _accuracy_against_latency(rows: Rows, label: str) -> Figure:
     for name, series in grouped(rows, lambda row: _short(f"{row.engine} on {row.machine}", 100)).items():
         [dots] = axes.plot(*_points(series), "o", markersize=4, label=name)
         axes.step(*_points(frontier(series)), where="post", color=dots.get_color(), linewidth=0.8)
-    for row in frontier(rows):
+    room, above = np.ptp(axes.get_ylim()) / LABELS_DOWN, np.inf
+    for row in reversed(frontier(rows)):
         [latency], [score] = _points([row])
-        text = _short(marked_name(row))
-        axes.annotate(text, (latency, score), (-5, 2), textcoords="offset points", ha="right", fontsize=7.5)
+        if above - score >= room:
+            text, above = _short(marked_name(row)), score
+            axes.annotate(text, (latency, score), (-5, 2), textcoords="offset points", ha="right", fontsize=7.5)
     _logarithmic(axes, "Median latency, ms. A line joins the networks that no other beats in both.")
-    axes.set_xlim(left=axes.get_xlim()[0] / 2.2)
+    axes.set_xlim(left=axes.get_xlim()[0] / 2.6)
     axes.set_ylabel(label)
     figure.legend(loc="outside upper center", ncols=2)
     return figure
@@ -108,7 +111,7 @@ def _distributions(rows: Rows) -> Figure:
     axes.hlines(lines, p5, p95, linewidth=1, label="p5 to p95")
     axes.hlines(lines, p25, p75, linewidth=6, label="p25 to p75")
     axes.plot(p99, lines, "x", color="C3", markersize=4, label="p99")
-    axes.set_xlabel("Latency, as a multiple of the engine's own median")
+    _logarithmic(axes, "Latency, as a multiple of the engine's own median", (0.8, 1, 1.2, 1.5, 2, 3, 5, 10, 20))
     figure.legend(loc="outside upper center", ncols=3)
     return figure
 
@@ -150,9 +153,9 @@ def _lines(labels: Sequence[str], inches_each: float) -> tuple[Figure, Any]:
     return figure, axes
 
 
-def _logarithmic(axes: Any, label: str) -> None:
+def _logarithmic(axes: Any, label: str, ticks: Sequence[float] = ()) -> None:
     axes.set(xscale="log", xlabel=label)
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set_major_locator(FixedLocator(ticks) if ticks else LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.grid(True)
