@@ -14,7 +14,7 @@ from edgenet.measure.report.tables import sections
 from edgenet.measure.results import Results
 
 
-def choose_files(outputs: Sequence[Path], paper: bool, kept: Sequence[Path]) -> list[Path]:
+def choose_files(outputs: Sequence[Path], paper: bool, overwrite: bool, kept: Sequence[Path]) -> list[Path]:
     """Checked before the timing starts. `kept` are the results that were given, which nothing may overwrite."""
     if paper and not outputs:
         outputs = [Path(time.strftime("bench-%Y%m%d-%H%M%S"))]
@@ -22,6 +22,8 @@ def choose_files(outputs: Sequence[Path], paper: bool, kept: Sequence[Path]) -> 
     for file in files:
         if any(file.exists() and file.samefile(given) for given in kept):
             raise UsageError(f"-o would overwrite {file}, which this command reads. Choose another -o.")
+        if file.exists() and not overwrite:
+            raise UsageError(f"{file} exists already. Choose another -o, or add --overwrite.")
         _require_writable(file)
     # The JSON goes first, since every other file can be made from it.
     return sorted(files, key=lambda file: file.suffix.lower() != ".json")

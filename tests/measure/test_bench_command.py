@@ -41,6 +41,13 @@ def test_results_of_several_machines_merge(tmp_path):
     assert "Board [2J, 2 threads" in done.stdout
 
 
+def test_an_existing_file_is_replaced_only_on_request(tmp_path):
+    source, other = (saved(tmp_path / f"{name}.json", measurement(name, 1)) for name in "ab")
+    for extra, name in [((), "b"), (("--overwrite",), "a")]:
+        bench(source, "-o", other, *extra)
+        assert read_results(other).measurements[0].name == name
+
+
 def test_a_regression_fails_the_command(tmp_path):
     earlier, now = (saved(tmp_path / f"{time}.json", measurement("a", time)) for time in (10, 12))
     done = bench(now, "--compare", earlier)
@@ -82,7 +89,8 @@ def test_a_wrong_results_file_is_named(tmp_path, content, words):
         ("model --tolerance 3", "--compare"),
         ("model -o report.pdf", ".html"),
         ("model -o results.json/more.md", "cannot be written"),
-        ("model --compare results.json -o .", "would overwrite"),
+        ("model -o .", "add --overwrite"),
+        ("model --compare results.json -o . --overwrite", "would overwrite"),
         ("--paper --only resnet1", "The suite has no"),
         ("--paper --prepare a --suite b", "only writes bundles"),
     ],

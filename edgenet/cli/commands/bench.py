@@ -51,6 +51,7 @@ def precisions(text: str) -> tuple[str, ...]:
 @click.option("--compare", type=options.PATH, metavar="RESULTS.json", help="Fail if slower than this earlier run.")
 @click.option("--tolerance", type=click.FloatRange(0), metavar="PERCENT", help="For --compare, past noise. Default: 5.")
 @click.option("-o", "--output", type=options.PATH, multiple=True, help="A folder, or a .json .csv .md .html .svg .png.")
+@click.option("--overwrite", is_flag=True, help="Let -o replace files that exist.")
 @options.as_json
 def command(
     inputs: tuple[Path, ...],
@@ -59,6 +60,7 @@ def command(
     compare: Path | None,
     tolerance: float | None,
     output: tuple[Path, ...],
+    overwrite: bool,
     as_json: bool,
     **given: Any,
 ) -> None:
@@ -81,7 +83,7 @@ def command(
     saved = [path.expanduser() for path in inputs if _is_results_file(path.expanduser())]
     bundles = [path for path in inputs if path.expanduser() not in saved]
     parts, earlier = list(map(read_results, saved)), compare and read_results(compare.expanduser())
-    files = choose_files(output, paper, [*saved, *([compare.expanduser()] if compare else [])])
+    files = choose_files(output, paper, overwrite, [*saved, *([compare.expanduser()] if compare else [])])
     results = merge([*parts, *_measure(bundles, choice if paper else None, settings)])
     results = results.model_copy(update={"claims": judge_claims(results.measurements)})
     try:
