@@ -154,8 +154,8 @@ class Bundle:
         if found := self.manifest.graphs.get(graph_key(precision, target)):
             return found
         raise EdgenetError(
-            f"{self.folder} has no {precision} graph for {target}; it has {', '.join(self.manifest.graphs)}. "
-            "Choose one of those precisions, or build the bundle again."
+            f"{self.folder} has no {precision} graph for {target}. "
+            f"Choose a precision from {', '.join(self.manifest.precisions)}, or build the bundle again."
         )
 
     def size(self, file: StoredFile) -> int:

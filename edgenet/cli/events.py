@@ -65,20 +65,24 @@ class StatusLine:
     def __init__(self, status: Callable[[], Sequence[Status]]) -> None:
         self._status = status
         self._began = self._logged_at = time.monotonic()
+        self._finished_at: dict[str, float] = {}
         self._live = Live(console=stderr, get_renderable=self._text, transient=True, redirect_stdout=stdout.is_terminal)
         if stderr.is_terminal:
             self._live.start()
 
     def refresh(self) -> None:
+        for status in self._status():
+            if status.state == "finished":
+                self._finished_at.setdefault(status.source, time.monotonic())
         if not stderr.is_terminal and time.monotonic() - self._logged_at > LOGGED_STATUS_SECONDS:
             self._logged_at = time.monotonic()
             stderr.print(self._text())
 
     def close(self) -> None:
         self._live.stop()
-        seconds = time.monotonic() - self._began
         for status in self._status():
             if status.results:
+                seconds = self._finished_at.get(status.source, time.monotonic()) - self._began
                 totals = f"{status.results} frames in {seconds:.1f} s, {_figures(status, status.results / seconds)}"
                 stderr.print(_printable(f"{status.source}: {totals}"))
 

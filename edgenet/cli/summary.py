@@ -17,7 +17,10 @@ def summary_json(bundle: Bundle) -> dict[str, Any]:
 def summary_rows(bundle: Bundle) -> Iterator[tuple[str, str]]:
     manifest, card = bundle.manifest, bundle.manifest.model
     preprocess, (height, width) = card.preprocess, card.preprocess.size
-    classes = f", {len(card.labels)} classes" if card.labels else ""
+    unnamed = (
+        " (numbered; name them with --labels)" if card.labels[:2] == ("0", "1") and not manifest.timing_only else ""
+    )
+    classes = f", {len(card.labels)} classes{unnamed}" if card.labels else ""
     yield "Bundle", f"{bundle.folder}: {card.arch}, {manifest.precision.upper()}{classes}"
     yield "Weights", "random: timing only" if manifest.timing_only else card.weights
     batch = f"batch {'up to ' * manifest.dynamic_batch}{manifest.batch}"
@@ -31,7 +34,7 @@ def summary_rows(bundle: Bundle) -> Iterator[tuple[str, str]]:
             f"{calibration.images} images ({calibration.source}), {calibration.method} ranges{in_float}",
         )
     sizes = {key.partition("-")[0]: bundle.size(graph) for key, graph in manifest.graphs.items()}
-    yield "Size", ", ".join(f"{size / 1e6:.1f} MB in {name.upper()}" for name, size in reversed(sizes.items()))
+    yield "Size", ", ".join(f"{size / 1e6:.3g} MB in {name.upper()}" for name, size in reversed(sizes.items()))
     if manifest.engine:
         yield from _engine_rows(manifest.engine, manifest.precision)
     if manifest.check:

@@ -12,6 +12,7 @@ from edgenet.importers.source import Network
 from edgenet.measure.benchmark import engine_call
 from edgenet.measure.timing import time_interleaved
 from edgenet.pipeline import build
+from edgenet.progress import shown_by
 from edgenet.runtime.engine import load
 
 SECONDS = 2.0
@@ -34,15 +35,16 @@ class Stopwatch:
         """Marked as random, so that the build skips calibration."""
         checkpoint = self._scratch / f"{name}.safetensors"
         save_checkpoint(replace(network, card=network.card.model_copy(update={"origin": "random"})), checkpoint)
-        with _without_log():
+        with _silently():
             return build(weights=checkpoint, backend=self._backend, device=self._device, output=self._scratch / name)
 
 
 @contextmanager
-def _without_log() -> Iterator[None]:
+def _silently() -> Iterator[None]:
     log = logging.getLogger("edgenet.pipeline")
     log.setLevel(logging.WARNING)
     try:
-        yield
+        with shown_by(lambda items, *_: items):
+            yield
     finally:
         log.setLevel(logging.NOTSET)

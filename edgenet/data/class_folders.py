@@ -63,7 +63,7 @@ def labelled_images(folder: Path, card: ModelCard) -> list[tuple[Path, int]]:
     classes = list_classes(folder)
     if unmatched := [name for name in classes if len(numbers[name]) != 1]:
         raise EdgenetError(
-            f"{len(unmatched)} folders of {folder} match no single class of the model: {', '.join(unmatched[:5])}. "
+            f"{len(unmatched)} folders of {folder} match no single class, such as {', '.join(unmatched[:5])}. "
             f"Its classes begin {', '.join(card.labels[:5])}. Rename the folders, or build with --labels."
         )
     return [(path, min(numbers[name])) for name, paths in classes.items() for path in paths]

@@ -21,6 +21,7 @@ def trained_if_needed(options: BuildOptions) -> BuildOptions:
 
     run = options.destination.with_name(f"{options.destination.resolve().name}-training")
     log.info("%s does not know the classes of %s, so it is trained first, in %s", options.arch, options.data, run)
+    log.info("To choose the epochs or the recipe, run `edgenet train` and then build its checkpoint")
     source = {field.name: getattr(options, field.name) for field in fields(ModelSource)}
     checkpoint = train(data=options.data, output=run, **source).checkpoint
     defaults = {field.name: field.default for field in fields(ModelSource)}

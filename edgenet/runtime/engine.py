@@ -161,7 +161,7 @@ def load(
     chosen = choose_backend(backend, device)
     if reason := chosen.why_cannot_run():
         raise EdgenetError(f"The {chosen.name} back end cannot run here: {reason}")
-    precision = precision or opened.manifest.precision
+    precision = (precision or opened.manifest.precision).lower()
     graph = opened.graph(precision, chosen.target)
     chosen.require(precision, device)
     return Engine(chosen, Job(opened, graph, precision, device, threads, streams))

@@ -53,7 +53,10 @@ def _is_pillow(candidate: object) -> bool:
 def _pillow_pixels(image: Any) -> Any:
     from PIL import ImageOps
 
-    upright = ImageOps.exif_transpose(image)
+    try:
+        upright = ImageOps.exif_transpose(image)  # Pillow decodes a file only now.
+    except OSError as error:
+        raise EdgenetError(f"The PIL image cannot be decoded: {error}.") from error
     if upright.mode == "F":
         return np.asarray(upright)
     if upright.mode.startswith("I"):  # 16-bit grey, which `convert` would clip to white.

@@ -69,8 +69,8 @@ def command(
     from edgenet.runtime.sources.parsing import parse_sources
     from edgenet.runtime.sources.recorded import Stills
 
-    if redact(bundle) != bundle and not Path(bundle).is_dir():
-        raise UsageError(f"The bundle comes first, then the cameras; got {redact(bundle)}.")
+    if Path(bundle).is_file() or (redact(bundle) != bundle and not Path(bundle).is_dir()):
+        raise UsageError(f"The bundle comes first, then the images or cameras; got {redact(bundle)}.")
     if serve:
         from edgenet.runtime.display.preview import Preview, check_access
 
@@ -80,6 +80,8 @@ def command(
     engine = load(bundle, streams=streams or _streams_for(parsed), **chosen)
 
     with engine, _stop_requests() as stop, engine.stream(parsed, **settings) as stream, ExitStack() as stack:
+        if engine.card.task != "detect" and settings.keys() & {"confidence", "iou"}:
+            raise UsageError(f"--confidence and --iou are for detectors, and {bundle} is not one.")
         views: list[Any] = []
 
         def add(view: Any) -> Any:

@@ -1,5 +1,6 @@
 """From what a user gives as sources to the objects that read them. Nothing is opened yet."""
 
+import logging
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -16,6 +17,9 @@ from edgenet.runtime.sources.camera import Camera
 from edgenet.runtime.sources.recorded import Frames, Stills, Video
 from edgenet.runtime.sources.source import Source
 
+log = logging.getLogger(__name__)
+
+VIDEO_SUFFIXES = (".avi", ".mkv", ".mov", ".mp4", ".webm")
 DEFAULT_STALL_TIMEOUT = 5.0
 MAX_STALL_TIMEOUT = 86400
 
@@ -60,6 +64,10 @@ def _named_source(given: int | str | os.PathLike[str], stall_timeout: float) -> 
     path = Path(text)
     if is_folder:
         if images := list_images(path):
+            if videos := [entry.name for entry in path.iterdir() if entry.suffix.lower() in VIDEO_SUFFIXES]:
+                log.warning(
+                    "Only the images of %s are read. Name its videos, such as %s, themselves.", path, min(videos)
+                )
             return Stills(text, images, {image: image.relative_to(path) for image in images})
         raise EdgenetError(f"{path} holds no images. Give a folder of images, or name each video file.")
     if path.suffix.lower() in IMAGE_SUFFIXES or cv2.haveImageReader(name_for_opencv(path)):
