@@ -3,10 +3,12 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import nn
 
 from edgenet.card import ModelCard
+from edgenet.data.sampling import synthetic_pool
 from edgenet.errors import EdgenetError, UsageError
 from edgenet.files import read_text
 from edgenet.importers.darknet.assembly import assemble, count_classes, set_classes
@@ -35,7 +37,9 @@ def load_darknet(source: ModelSource) -> Network:
         torch.manual_seed(0)
         module = assemble(sections, preprocess.size)
         if random:
-            torch.optim.swa_utils.update_bn([torch.rand(2, 3, *preprocess.size)], module)
+            # Batch norms that match photo-like inputs keep a deep network's activations in range.
+            patterns = preprocess.normalised(np.stack(list(synthetic_pool(2).inputs(preprocess))))
+            torch.optim.swa_utils.update_bn([torch.from_numpy(patterns)], module)
         else:
             load_weights(module, Path(source.weights).expanduser(), path.name)
     card = ModelCard(

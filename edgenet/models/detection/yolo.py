@@ -18,6 +18,7 @@ from torch import Tensor, nn
 
 BOX_FIELDS = 5
 OBJECT_PRIOR = 0.01
+MAX_LOG_SIZE = 9.0  # Even a one-pixel anchor then spans the largest input, and nothing overflows.
 
 
 class YoloLevel(nn.Module):
@@ -91,7 +92,10 @@ class Detector(nn.Module):
 
         corner, extent, anchor = grid
         centre = xy.sigmoid() * constant(extent) + constant(corner)
-        half = wh.sigmoid().square() * constant(2 * anchor) if self.bounded_sizes else wh.exp() * constant(anchor / 2)
+        if self.bounded_sizes:
+            half = wh.sigmoid().square() * constant(2 * anchor)
+        else:
+            half = wh.clamp(max=MAX_LOG_SIZE).exp() * constant(anchor / 2)
         return torch.cat([centre - half, centre + half], 2)
 
 

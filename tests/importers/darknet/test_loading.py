@@ -120,6 +120,10 @@ def test_inconsistent_detectors(tmp_path, old, new, message):
         load(tmp_path, DETECTOR.replace(old, new))
 
 
+def test_huge_logits_give_finite_boxes(detector):
+    assert detector(1e6 * IMAGES)[0].isfinite().all()
+
+
 def test_any_number_of_classes():
     assert darknet_architecture(DETECTOR, "a.cfg").create(7).eval()(IMAGES)[1].shape == (2, 32, 7)
     assert darknet_architecture(NET + CLASSIFIER_END, "a.cfg").create(7)(IMAGES).shape == (2, 7)
