@@ -37,24 +37,27 @@ def converted_network(parent: Network, architecture: Architecture, images: Image
     """The parent's channels are reordered in the process, which does not change its function."""
     module = architecture.create(len(parent.card.labels)).eval()
     assert isinstance(parent.module, DenseNet) and isinstance(module, DenseNet)
-    shipped = parent.card.weights == csp_correction.PARENT and module.spec == DEFAULT_CSPDENSENET
-    state = module.state_dict()
-    orders, changes = (
-        csp_correction.load_correction({name: tensor.shape for name, tensor in state.items()})
-        if shipped
-        else (rank_channels(parent.module), {})
-    )
-    reorder_channels(parent.module, orders)
-    inherit(parent.module, module)
-    for name, change in changes.items():
-        state[name] += change
-    steps = [f"converted from {parent.card.weights}", *([csp_correction.DESCRIPTION] if shipped else [])]
-    if images is not None or not shipped:
+    if parent.card.weights == csp_correction.PARENT and module.spec == DEFAULT_CSPDENSENET:
+        # It was distilled, so a refit on the user's images would lose accuracy rather than gain it.
+        _apply_shipped_correction(parent.module, module)
+        how = csp_correction.DESCRIPTION
+    else:
+        reorder_channels(parent.module, rank_channels(parent.module))
+        inherit(parent.module, module)
         images = (images or stock_pool())[:MAX_IMAGES]
         count = _refit_or_recall(parent.module, module, images, parent.card.preprocess)
-        steps.append(f"refitted on {count} images ({images.description})")
-    weights = f"{', '.join(steps)}; not the paper's"
+        how = f"refitted on {count} images ({images.description})"
+    weights = f"converted from {parent.card.weights}, {how}; not the paper's"
     return Network(module, parent.card.model_copy(update={"origin": "converted", "weights": weights}))
+
+
+def _apply_shipped_correction(parent: DenseNet, child: DenseNet) -> None:
+    state = child.state_dict()
+    orders, changes = csp_correction.load_correction({name: tensor.shape for name, tensor in state.items()})
+    reorder_channels(parent, orders)
+    inherit(parent, child)
+    for name, change in changes.items():
+        state[name] += change
 
 
 def _refit_or_recall(parent: DenseNet, child: DenseNet, images: ImagePool, preprocess: Preprocess) -> int:
