@@ -4,12 +4,12 @@ from pathlib import Path
 
 from pydantic import ValidationError, field_validator
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import nn
 
 from edgenet.card import ModelCard
 from edgenet.errors import EdgenetError, list_problems
-from edgenet.files import replacing
+from edgenet.files import write_atomically
 from edgenet.importers.source import Network
 from edgenet.importers.weight_files import is_safetensors
 from edgenet.models.densenet import DenseNet, DenseNetSpec
@@ -50,11 +50,8 @@ class Header(Record):
 
 
 def save_checkpoint(network: Network, path: Path) -> None:
-    header = Header.of(network)
-    with replacing(path) as partial:
-        save_file(
-            plain_tensors(network.module), partial, {VERSION_KEY: FORMAT_VERSION, HEADER_KEY: header.model_dump_json()}
-        )
+    metadata = {VERSION_KEY: FORMAT_VERSION, HEADER_KEY: Header.of(network).model_dump_json()}
+    write_atomically(path, save(plain_tensors(network.module), metadata))
 
 
 def plain_tensors(module: nn.Module) -> dict:

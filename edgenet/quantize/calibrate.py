@@ -48,7 +48,7 @@ class Calibrated:
         for conv in placement.convs:
             quantize_weights(conv, self.weights[name_of(conv)][target.weight_limit])
         AffineToArithmetic()(model)
-        return TransposeLast()(model).model if target is OPENVINO else model
+        return TransposeLast()(model).model if target.asymmetric else model
 
     def fit_weights(self, images: list[Image] | None) -> None:
         """Without images, weights are rounded to the nearest integer."""
