@@ -116,7 +116,8 @@ class OpenVinoBackend(CpuBackend):
 
     def layers(self, job: Job) -> list[Layer]:
         compiled = _compile(job, _settings(job) | {"PERF_COUNT": "YES"})
-        times, layers, constants = _profile(compiled.create_infer_request(), job), [], set()
+        times, layers = _profile(compiled.create_infer_request(), job), []
+        constants: set[str] = set()
         for operation in compiled.get_runtime_model().get_ordered_ops():
             name, facts = operation.get_friendly_name(), operation.get_rt_info()
             kind, precision = facts["layerType"].astype(str), facts["runtimePrecision"].astype(str)

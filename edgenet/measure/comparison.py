@@ -23,8 +23,8 @@ from edgenet.runtime.known_answer import output_error
 JACKKNIFE_GROUPS = 10
 POINTS_PER_SQUARED_ERROR = 25
 """For outputs of unknown meaning: about what classifiers lose for that much relative error in their logits."""
-POINTS_PER_LOST_OBJECT = 0.25
-"""AP50 lost for each percent of objects that only one engine finds."""
+POINTS_PER_SQUARED_SCORE_ERROR = 55
+"""About the AP50 that the Yolo-Fastest detectors lose. A few images hold too few objects to count the lost ones."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,8 @@ class _Pair:
     answers: int
     error: float
     expected_loss: float
+    weight: float
+    """The drop without labels is the sum of the expected losses over the sum of the weights."""
     summaries: tuple[Any, Any] | None
 
 
@@ -67,7 +69,7 @@ def compare(engine: Engine, reference: Engine, pool: ImagePool, labelled: Labell
     def drop(some: Sequence[_Pair]) -> float:
         if labelled:
             return scores(some, 1)[labelled.headline] - scores(some, 0)[labelled.headline]
-        return sum(pair.expected_loss for pair in some) / max(1, sum(pair.answers for pair in some))
+        return sum(pair.expected_loss for pair in some) / max(1, sum(pair.weight for pair in some))
 
     answers, points = sum(pair.answers for pair in pairs), drop(pairs)
     margin = _margin(drop, pairs, least=100 / len(pairs) if labelled else 0)
@@ -95,19 +97,20 @@ def _samples(
 
 def _agreement(
     engine: Engine, ours: list[Any], exact: list[Any], size: tuple[int, int]
-) -> tuple[int, int, float, float]:
-    """Answers that agree, answers, output error, and the points that the differences are expected to cost."""
+) -> tuple[int, int, float, float, float]:
+    """Answers that agree, answers, output error, the points that the differences should cost, and their weight."""
     result: Any = engine.interpret(ours, size)
     expected: Any = engine.interpret(exact, size)
     error = output_error(ours, exact)
     if engine.card.task == "classify":
         # FP32's own probabilities say how likely each answer is to be right.
         loss = 100 * (expected.confidence - float(expected.probabilities[result.class_id]))
-        return int(result.class_id == expected.class_id), 1, error, loss
+        return int(result.class_id == expected.class_id), 1, error, loss, 1
     if engine.card.task == "detect":
         matched, objects = matched_share(expected, result)
-        return matched, objects, error, 100 * POINTS_PER_LOST_OBJECT * (objects - matched)
-    return 0, 1, error, min(100, POINTS_PER_SQUARED_ERROR * error**2)
+        noise, signal = (float(np.square(scores).sum()) for scores in (ours[1] - exact[1], exact[1]))
+        return matched, objects, error, POINTS_PER_SQUARED_SCORE_ERROR * noise, signal
+    return 0, 1, error, min(100, POINTS_PER_SQUARED_ERROR * error**2), 1
 
 
 def _margin(statistic: Callable[[Sequence[_Pair]], float], pairs: Sequence[_Pair], least: float) -> float:

@@ -55,7 +55,9 @@ def add_int8(
     if not real:
         return written(())
     result, check = checked(())
-    if not is_over_budget(check, options.max_drop):
+    # A detector's interval is so wide that waiting for proof would let real losses through.
+    suspect = manifest.model.task == "detect" and check.drop > options.max_drop
+    if not (suspect or is_over_budget(check, options.max_drop)):
         return result
     log.info("INT8 loses %.1f points, so the layers that do most harm will stay in float", check.drop)
     tuning = images.tuning if len(images.tuning) else images.calibration
