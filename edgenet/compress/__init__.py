@@ -94,7 +94,10 @@ def _cut(
             break
         before, after = stopwatch.compare(candidate)
         steps = steps or [Step("original", 1.0, before, _score(original, original, material))]
-        steps.append(Step(f"round {number}", reached := before / after, after, _score(candidate, original, material)))
+        reached = before / after
+        steps.append(
+            Step(f"round {number}", reached, steps[0].latency_ms / reached, _score(candidate, original, material))
+        )
         log.info("Round %d: %.2fx as fast, scoring %.1f against %.1f", number, reached, steps[-1].score, steps[0].score)
         if reached >= speedup:
             return steps

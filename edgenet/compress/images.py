@@ -50,6 +50,6 @@ class Material:
         keys = [self.training.keys[index] for index in torch.randperm(len(self.training))[:count]]
         inputs = torch.from_numpy(preprocess.normalised(np.stack(list(self.training.read(keys, preprocess)))))
         batches = inputs.contiguous(memory_format=torch.channels_last).split(
-            min(128, max(4, PIXELS_PER_BATCH // pixels))
+            min(32, max(4, PIXELS_PER_BATCH // pixels))
         )
         return iter(track(batches, description, len(batches)))

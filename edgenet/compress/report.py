@@ -14,6 +14,7 @@ class Step:
     speedup: float
     """Of its INT8 engine over the original's, timed side by side."""
     latency_ms: float
+    """The original's over the speed-up, which holds still while a busy machine's times drift."""
     score: float
 
 
@@ -27,16 +28,15 @@ class CompressResult:
 
 
 def plot(result: CompressResult) -> None:
-    original, *rounds, final = result.steps
+    *cut, final = result.steps
     axes = (figure := Figure(figsize=(6.4, 4), layout="constrained")).subplots()
-    cut = [original, *rounds]
     axes.plot(
-        [original.latency_ms / step.speedup for step in cut],
+        [step.latency_ms for step in cut],
         [step.score for step in cut],
         "o-",
         label="cut and repaired",
     )
-    axes.plot(original.latency_ms / final.speedup, final.score, "*", markersize=15, label=final.name)
+    axes.plot(final.latency_ms, final.score, "*", markersize=15, label=final.name)
     axes.set(xlabel="INT8 latency (ms)", ylabel=f"FP32 {result.metric} (%)")
     axes.grid(alpha=0.3)
     axes.legend()
