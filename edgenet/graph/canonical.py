@@ -20,6 +20,7 @@ from edgenet.graph.edit import (
 from edgenet.graph.linear import insert_affine, is_affine
 
 LARGE_MATRIX = 1 << 17
+"""The weights from which a layer with one output position is worth quantising."""
 
 
 class ArithmeticToAffine(NodeRewrite):

@@ -14,13 +14,14 @@ from edgenet.data.sampling import ImagePool
 from edgenet.errors import EdgenetError
 from edgenet.measure.detection import EVAL_CONFIDENCE, matched_share
 from edgenet.measure.labelled import LabelledSet
+from edgenet.measure.timing import ROUNDS, STUDENT_T
 from edgenet.parallel import in_parallel
 from edgenet.preprocess import Image
 from edgenet.progress import track
 from edgenet.runtime.engine import Engine
 from edgenet.runtime.known_answer import output_error
 
-JACKKNIFE_GROUPS = 10
+JACKKNIFE_GROUPS = ROUNDS  # As many as STUDENT_T is for.
 POINTS_PER_SQUARED_ERROR = 25
 """For outputs of unknown meaning: about what classifiers lose for that much relative error in their logits."""
 POINTS_PER_SQUARED_SCORE_ERROR = 55
@@ -121,4 +122,4 @@ def _margin(statistic: Callable[[Sequence[_Pair]], float], pairs: Sequence[_Pair
     values = [
         statistic([pair for index, pair in enumerate(pairs) if index % groups != group]) for group in range(groups)
     ]
-    return max(least, 2.26 * math.sqrt((groups - 1) * np.var(values)))
+    return max(least, STUDENT_T * math.sqrt((groups - 1) * np.var(values)))

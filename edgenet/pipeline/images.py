@@ -25,7 +25,10 @@ class Images:
 
 
 def divide(pool: ImagePool) -> Images:
-    rest, check = pool.split(min(CHECK_IMAGES, -(-len(pool) // 5)))
+    return _with_tuning(*pool.split(min(CHECK_IMAGES, -(-len(pool) // 5))))
+
+
+def _with_tuning(rest: ImagePool, check: ImagePool) -> Images:
     return Images(*rest.split(min(TUNING_IMAGES, len(rest) // 8)), check)
 
 
@@ -45,12 +48,11 @@ def choose_images(options: BuildOptions, card: ModelCard, given: ImagePool | Non
                 f"INT8 needs images like those that {card.weights} will see, and none were given. "
                 "Run the same command with --calib FOLDER_OR_VIDEO (a hundred unlabelled images are enough)."
             )
-        pool = stock_pool()
-        images = Images(*pool.split(len(pool) // 8), stock_pool(held_out=True))
+        images = _with_tuning(stock_pool(), stock_pool(held_out=True))
     elif labelled is None or not _real(labelled.images).isdisjoint(_real(given.keys)):
         images = divide(given)
     else:
-        images = Images(*given.split(min(TUNING_IMAGES, len(given) // 8)), given[:0])
+        images = _with_tuning(given, given[:0])
     images = replace(images, calibration=images.calibration[: options.calib_images])
     if labelled is None:
         return images

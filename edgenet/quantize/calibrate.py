@@ -72,9 +72,10 @@ class Calibrated:
         placement = place(model.graph, target, float_layers)
         grids = {}
         for group in placement.groups:
-            grid = self._grid([name_of(value) for value in group if not is_moved(value)], target)
             if any(map(is_pixels, group)):
                 grid = PIXELS if target.asymmetric else SIGNED_PIXELS
+            else:
+                grid = self._grid([name_of(value) for value in group if not is_moved(value)], target)
             grids.update(dict.fromkeys(map(name_of, group), grid))
         steps = {conv: float(grids[name_of(operand(conv))].step) for conv in placement.convs}
         quantize_activations(model.graph, placement, grids, target)
