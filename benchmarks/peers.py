@@ -34,7 +34,13 @@ def on_openvino(graph: Path, precision: str | None = "f32") -> Peer:
     """With no precision, OpenVINO chooses: bfloat16 on a CPU that has it."""
     settings = {"PERFORMANCE_HINT": "LATENCY"} | ({"INFERENCE_PRECISION_HINT": precision} if precision else {})
     request = openvino.Core().compile_model(graph, "CPU", settings).create_infer_request()
-    return lambda batch: request.infer([batch], share_inputs=True).to_tuple()
+    inputs = request.get_input_tensor().data
+
+    def run(batch: np.ndarray) -> Sequence[np.ndarray]:
+        inputs[...] = batch  # Quicker than share_inputs.
+        return request.infer().to_tuple()
+
+    return run
 
 
 def on_onnxruntime(graph: Path, simulated: bool = False) -> Peer:

@@ -86,7 +86,12 @@ class OpenVinoSession:
         try:
             if request is None:
                 raise EdgenetError(CLOSED)
-            return list(request.infer([images], share_inputs=True).to_tuple())
+            # Copying into the request's own tensor is quicker than giving it a new one.
+            tensor = request.get_input_tensor()
+            if len(tensor.data) != len(images):
+                tensor.shape = images.shape
+            tensor.data[...] = images
+            return list(request.infer().to_tuple())
         finally:
             self._idle.put(request)
 
