@@ -12,16 +12,18 @@ import torch
 from torch import nn
 from torch.nn.utils import parametrize
 
-from edgenet.compress.distillation import RECIPE, Distillation
+from edgenet.compress.distillation import Distillation
 from edgenet.data.sampling import open_pool
 from edgenet.importers import csp_conversion, csp_correction
 from edgenet.importers.network import load_network
-from edgenet.importers.source import ModelSource
+from edgenet.importers.source import ModelSource, Network
 from edgenet.models import zoo
+from edgenet.train.recipes import Recipe
 
 RANK = 32
 REGRESSION_IMAGES = 480
 HELD_OUT = 48
+RECIPE = Recipe(batch=16, lr=3e-4, warmup=0.05)
 
 
 class LowRankChange(nn.Module):
@@ -97,12 +99,9 @@ def main() -> None:
             teacher, refitted, (tensor(photos[at : at + 60]) for at in range(0, REGRESSION_IMAGES, 60))
         )
         student = low_rank_student(inherited, refitted)
-    features = {"features.norm5": torch.arange(teacher.features.norm5.num_features)}
-    distil(
-        student,
-        Distillation(teacher, features, photos.keys, tensor(held_out), preprocess, preprocess.size),
-        arguments.epochs,
-    )
+    channels = range(teacher.features.norm5.num_features)
+    task = Distillation(parent, Network(student, parent.card), channels, photos.keys, tensor(held_out))
+    distil(student, task, arguments.epochs)
 
     factors = {
         name.replace("parametrizations.weight.0", "weight"): (change.left.detach(), change.right.detach())

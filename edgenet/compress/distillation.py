@@ -1,7 +1,10 @@
 """Train a cut-down network to compute what the original does. It needs no labels."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +12,26 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from edgenet.preprocess import Preprocess
+from edgenet.compress.wiring import last_norm, module_shapes
+from edgenet.importers.source import Network
 from edgenet.train.classification.augment import ImageCache, augmented
+from edgenet.train.classification.scoring import batch_size
+from edgenet.train.classification.teacher import divergence
 from edgenet.train.recipes import Recipe
 
-TEMPERATURE = 2.0
 RECIPE = Recipe(
-    batch=16, optimizer="adamw", lr=3e-4, weight_decay=0, warmup=0.05, clip_gradients=1, freeze_bn=True,
+    batch=32, optimizer="muon", lr=1e-3, weight_decay=0, warmup=0.05, clip_gradients=1, freeze_bn=True,
     min_crop=0.3, flip=True,
 )  # fmt: skip
+PIXELS_TO_LEARN_FROM = 160_000_000
+FEWEST_EPOCHS, MOST_EPOCHS = 2, 40
+SMALL_SET = 1000
+
+
+def default_recipe(images: int, size: tuple[int, int]) -> Recipe:
+    """About the same work for any set. A small one allows few steps, so they are gentler and of fewer images."""
+    epochs = min(MOST_EPOCHS, max(FEWEST_EPOCHS, round(PIXELS_TO_LEARN_FROM / (images * math.prod(size)))))
+    return RECIPE.changed(epochs=epochs, **{"batch": 16, "lr": 3e-4} if images < SMALL_SET else {})
 
 
 class Distillation:
@@ -27,21 +41,18 @@ class Distillation:
 
     def __init__(
         self,
-        teacher: nn.Module,
-        kept: Mapping[str, Tensor],
+        teacher: Network,
+        student: Network,
+        final_channels: Sequence[int],
         images: Sequence[Path],
         held_out: Tensor,
-        original: Preprocess,
-        size: tuple[int, int],
     ) -> None:
-        """`kept` says, for each layer of the student, which of the teacher's channels it has."""
-        self.teacher, self.images, self.held_out = teacher.requires_grad_(False), images, held_out
-        self.preprocess, self.size, self.cache = original, size, ImageCache(original)
+        """`final_channels` are those of the teacher's last feature map that the student has."""
+        self.teacher, self.images, self.held_out = teacher.module.requires_grad_(False), images, held_out
+        self.preprocess, self.size = teacher.card.preprocess, student.card.preprocess.size
+        self.cache, self.final_channels = ImageCache(self.preprocess), list(final_channels)
         self.fingerprint = hashlib.sha256(ascii([path.name for path in images]).encode()).hexdigest()
-        self.last_norm = [
-            name for name, layer in teacher.named_modules() if name in kept and isinstance(layer, nn.BatchNorm2d)
-        ][-1]
-        self.kept = kept[self.last_norm]
+        self.taps = [*_stage_inputs(teacher, student), last_norm(student.module)]
 
     def __len__(self) -> int:
         return len(self.images)
@@ -58,12 +69,14 @@ class Distillation:
         return torch.from_numpy(self.preprocess.normalised(np.stack(images))), torch.tensor(shares)
 
     def loss(self, module: nn.Module, inputs: Tensor, targets: Tensor) -> Tensor:
-        return self._losses(module, inputs.lerp(inputs.roll(1, 0), targets.view(-1, 1, 1, 1).to(inputs)))[0]
+        blended = inputs.lerp(inputs.roll(1, 0), targets.view(-1, 1, 1, 1).to(inputs))
+        final, on_the_way, _ = self._compare(module, blended)
+        return final + on_the_way
 
     def validate(self, module: nn.Module) -> dict[str, Any]:
         device = next(module.parameters()).device
-        batches = [self._losses(module, batch.to(device)) for batch in self.held_out.split(RECIPE.batch)]
-        losses, agreed = zip(*batches, strict=True)
+        batches = self.held_out.split(batch_size(self.preprocess))
+        losses, _, agreed = zip(*(self._compare(module, batch.to(device)) for batch in batches), strict=True)
         loss = float(torch.stack(losses).mean())
         return {
             "fidelity": 100 / (1 + loss),
@@ -71,23 +84,48 @@ class Distillation:
             "agreement": 100 * float(torch.cat(agreed).float().mean()),
         }
 
-    def _losses(self, module: nn.Module, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        """Divergence of the answers plus relative error of the last feature map, which says far more for each image."""
-        with torch.no_grad():
-            wanted_logits, wanted_maps = self._run(self.teacher.to(inputs.device), inputs)
-        logits, maps = self._run(module, resized(inputs, self.size))
-        wanted_maps = nn.functional.adaptive_avg_pool2d(wanted_maps[:, self.kept], (maps.shape[2], maps.shape[3]))
-        ours, theirs = ((values / TEMPERATURE).log_softmax(1) for values in (logits, wanted_logits))
-        divergence = TEMPERATURE**2 * nn.functional.kl_div(ours, theirs, reduction="batchmean", log_target=True)
-        return divergence + nn.functional.mse_loss(maps, wanted_maps) / wanted_maps.var(), logits.argmax(
-            1
-        ) == wanted_logits.argmax(1)
+    def _compare(self, module: nn.Module, inputs: Tensor) -> tuple[Tensor, Tensor | int, Tensor]:
+        """The loss in the answers and the last feature map, the loss in earlier maps, and which answers agree.
 
-    def _run(self, network: nn.Module, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        maps: list[Tensor] = []
-        norm = getattr(network, "module", network).get_submodule(self.last_norm)
-        with norm.register_forward_hook(lambda _, __, output: maps.append(output.float().relu())):
-            return network(inputs).float(), maps[0]
+        Feature maps say far more for each image than answers do.
+        """
+        with torch.no_grad():
+            wanted_logits, *wanted_maps, wanted_last = self._run(self.teacher.to(inputs.device), inputs)
+        logits, *maps, last = self._run(module, resized(inputs, self.size))
+        wanted_last = nn.functional.adaptive_avg_pool2d(
+            wanted_last[:, self.final_channels].relu(), (last.shape[2], last.shape[3])
+        )
+        final = divergence(logits, wanted_logits) + _relative_error(last.relu(), wanted_last)
+        return final, sum(map(_relative_error, maps, wanted_maps)), logits.argmax(1) == wanted_logits.argmax(1)
+
+    def _run(self, network: nn.Module, inputs: Tensor) -> list[Tensor]:
+        """The logits, and then each tap's output."""
+        maps: dict[str, Tensor] = {}
+
+        def keep(name: str, _: nn.Module, __: object, output: Tensor) -> None:
+            maps[name] = output.to(torch.float32, copy=True)  # An activation may overwrite it.
+
+        with ExitStack() as hooks:
+            for name in self.taps:
+                layer = getattr(network, "module", network).get_submodule(name)
+                hooks.enter_context(layer.register_forward_hook(partial(keep, name)))
+            return [network(inputs).float(), *(maps[name] for name in self.taps)]
+
+
+def _stage_inputs(teacher: Network, student: Network) -> list[str]:
+    """At each resolution, the first module whose output has the same shape in both."""
+    if (size := teacher.card.preprocess.size) != student.card.preprocess.size:
+        return []
+    theirs, ours = (module_shapes(network.module, torch.zeros(1, 3, *size)) for network in (teacher, student))
+    first: dict[torch.Size, str] = {}
+    for name, shapes in ours.items():
+        if shapes.output == theirs[name].output and shapes.output[2:].numel() > 1:
+            first.setdefault(shapes.output[2:], name)
+    return list(first.values())
+
+
+def _relative_error(maps: Tensor, wanted: Tensor) -> Tensor:
+    return nn.functional.mse_loss(maps, wanted) / wanted.var().clamp(min=1e-12)
 
 
 def resized(inputs: Tensor, size: tuple[int, int]) -> Tensor:

@@ -9,17 +9,19 @@ import torch
 from torch import Tensor
 
 from edgenet.card import ModelCard
+from edgenet.compress.distillation import resized
 from edgenet.data.class_folders import find_split
 from edgenet.data.images import list_images
 from edgenet.data.sampling import ImagePool, distinct_inputs, pool_of_files
+from edgenet.importers.source import Network
 from edgenet.measure.labelled import labelled_classes, training_images
 from edgenet.preprocess import Preprocess
 from edgenet.progress import track
+from edgenet.train.classification.scoring import batch_size, score
 
 HELD_OUT = 128
 PIXELS_PER_ROUND = 128 * 224 * 224
 MOST_PER_ROUND = 768
-PIXELS_PER_BATCH = 16 * 224 * 224
 
 
 @dataclass(frozen=True)
@@ -43,13 +45,26 @@ class Material:
         )
         return cls(training, tensors, validation)
 
+    @property
+    def metric(self) -> str:
+        return "top1" if self.validation else "agreement"
+
+    @torch.no_grad()
+    def score(self, network: Network, original: Network) -> float:
+        module, card = network.module.cpu().eval(), network.card
+        if self.validation:
+            return score(module, self.validation, card.preprocess, card.labels)["top1"]
+        agreed = (
+            module(resized(batch, card.preprocess.size)).argmax(1) == original.module.cpu()(batch).argmax(1)
+            for batch in self.held_out.split(batch_size(original.card.preprocess))
+        )
+        return 100 * float(torch.cat(list(agreed)).float().mean())
+
     def batches(self, preprocess: Preprocess, description: str) -> Iterator[Tensor]:
         """A fresh sample for each call."""
         pixels = preprocess.size[0] * preprocess.size[1]
         count = min(len(self.training), MOST_PER_ROUND, max(16, PIXELS_PER_ROUND // pixels))
         keys = [self.training.keys[index] for index in torch.randperm(len(self.training))[:count]]
         inputs = torch.from_numpy(preprocess.normalised(np.stack(list(self.training.read(keys, preprocess)))))
-        batches = inputs.contiguous(memory_format=torch.channels_last).split(
-            min(32, max(4, PIXELS_PER_BATCH // pixels))
-        )
+        batches = inputs.contiguous(memory_format=torch.channels_last).split(batch_size(preprocess))
         return iter(track(batches, description, len(batches)))

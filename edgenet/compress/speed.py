@@ -15,7 +15,7 @@ from edgenet.pipeline import build
 from edgenet.progress import shown_by
 from edgenet.runtime.engine import load
 
-SECONDS = 2.0
+SECONDS = 3.0
 
 
 class Stopwatch:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from edgenet.compress.choice import choose_cuts, influences
 from edgenet.compress.cuts import allows_csp, apply_cuts, merged, possible_cuts
-from edgenet.compress.wiring import module_shapes
+from edgenet.compress.wiring import last_norm, module_shapes
 from edgenet.importers.csp_conversion import rank_channels, reorder_channels
 from edgenet.importers.refit import refit_layers
 from edgenet.models.densenet import DenseNet
@@ -36,6 +36,11 @@ class Student:
         }
         """For each layer, which of the teacher's output channels it still has."""
         self._example = torch.zeros(1, 3, *size)
+
+    @property
+    def final_channels(self) -> list[int]:
+        """Which channels of the teacher's last feature map remain."""
+        return self.kept[last_norm(self.module)].tolist()
 
     def shrink(self, speedup: float, batches: Batches) -> bool:
         """One round. False if nothing is left to cut."""

@@ -70,3 +70,7 @@ def has_shortcut(block: nn.Module, shapes: Shapes) -> bool:
 
     with nn.modules.module.register_module_forward_pre_hook(clear):
         return shapes.input == shapes.output and bool(block(torch.full(shapes.input, torch.nan)).isnan().all())
+
+
+def last_norm(network: nn.Module) -> str:
+    return [name for name, layer in network.named_modules() if isinstance(layer, nn.BatchNorm2d)][-1]

@@ -1,6 +1,7 @@
 """A network with its optimiser: one step of learning, and the state that resumes it."""
 
 import copy
+from collections.abc import Callable
 from itertools import accumulate
 from typing import Any
 
@@ -16,6 +17,12 @@ from edgenet.models.polynet import PolyNet
 from edgenet.train.recipes import Recipe
 from edgenet.train.task import Task
 
+OPTIMIZER_OPTIONS: dict[str, dict[str, Any]] = {
+    "rmsproptf": {"eps": 1.0},
+    "adamw": {"fused": True},
+    "muon": {"adjust_lr_fn": "match_rms_adamw"},
+}
+
 
 class Learner:
     def __init__(self, module: nn.Module, recipe: Recipe, group: PartialState) -> None:
@@ -29,7 +36,7 @@ class Learner:
             recipe.lr,
             recipe.weight_decay,
             filter_bias_and_bn=not recipe.decay_norms,
-            **{"rmsproptf": {"eps": 1.0}, "adamw": {"fused": True}}.get(recipe.optimizer, {}),  # type: ignore[arg-type]
+            **OPTIMIZER_OPTIONS.get(recipe.optimizer, {}),
         )
         self.half = _half_precision(group.device) if recipe.amp else None
         self.scaler = torch.GradScaler(group.device.type, enabled=self.half == torch.float16)
@@ -41,7 +48,9 @@ class Learner:
         count = f"{self.group.num_processes} x " if self.group.num_processes > 1 else ""
         return f"{count}{self.group.device.type}, {str(self.half or torch.float32).removeprefix('torch.')}"
 
-    def learn(self, task: Task, inputs: Tensor, targets: Any, steps: int) -> float:
+    def learn(
+        self, loss_of: Callable[[nn.Module, Tensor, Any], Tensor], inputs: Tensor, targets: Any, steps: int
+    ) -> float:
         """One update. Returns the loss over all processes."""
         recipe, device = self.recipe, self.group.device
         self._enter_training(late=self.step >= steps / 2)
@@ -49,7 +58,7 @@ class Learner:
             parameters["lr"] = recipe.rate(self.step, steps)
         inputs = inputs.to(device, memory_format=torch.channels_last)
         with torch.autocast(device.type, self.half, enabled=self.half is not None):
-            loss = task.loss(self.shared, inputs, send_to_device(targets, device))
+            loss = loss_of(self.shared, inputs, send_to_device(targets, device))
         # Processes' gradients are averaged equally, though their shares of a batch may differ by one.
         loss = loss * (len(inputs) * self.group.num_processes / recipe.batch)
         self.scaler.scale(loss).backward()

@@ -82,7 +82,7 @@ def fit(job: Job, output: Path, *, seed: int = 0, overwrite: bool = False, ident
         batches = _batches(replace(job, recipe=recipe), range(first, steps), seed, group)
         for inputs, targets in track(batches, "Training", steps - first) if group.is_main_process else batches:
             torch.manual_seed(np.random.SeedSequence([seed, learner.step, group.process_index]).generate_state(1)[0])
-            if not math.isfinite(learner.learn(task, inputs, targets, steps)):
+            if not math.isfinite(learner.learn(task.loss, inputs, targets, steps)):
                 raise EdgenetError(f"Training diverged at step {learner.step}. Try a lower --lr.")
             epoch_ends = learner.step % per_epoch == 0 or learner.step == steps
             if group.is_main_process and (epoch_ends or time.monotonic() > saved_at + SAVE_EVERY_S):

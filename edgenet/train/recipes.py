@@ -19,7 +19,7 @@ class Recipe(Record):
     """The length of the run, in place of `epochs`."""
     batch: Count = 64
     """Over all processes together."""
-    optimizer: Literal["nesterov", "momentum", "adamw", "rmsproptf"] = "nesterov"
+    optimizer: Literal["nesterov", "momentum", "adamw", "muon", "rmsproptf"] = "nesterov"
     lr: Annotated[float, Field(gt=0)] = 0.1
     weight_decay: Amount = 5e-4
     decay_norms: bool = False

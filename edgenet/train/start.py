@@ -41,7 +41,7 @@ def train(
     with processes().local_main_process_first(), torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         job = prepare(request)
-    identity = " ".join(_identity(given) for given in (source.arch, source.weights, teacher))
+    identity = " ".join(identity_of(given) for given in (source.arch, source.weights, teacher))
     return fit(job, Path(output).expanduser(), seed=seed, overwrite=overwrite, identity=identity)
 
 
@@ -57,6 +57,7 @@ def _task_of(source: ModelSource) -> str:
     return header.card.task if header else "classify"
 
 
-def _identity(given: Any) -> str:
+def identity_of(given: Any) -> str:
+    """A file's hash, or else the name itself."""
     file = Path(given or "").expanduser()
     return hashlib.sha256(file.read_bytes()).hexdigest() if file.is_file() else str(given)

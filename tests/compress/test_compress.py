@@ -30,7 +30,8 @@ def checkpoint(tmp_path):
     return tmp_path / "colours.safetensors", count_parameters(network)
 
 
-def test_a_compressed_checkpoint_builds_and_still_names_the_colours(checkpoint, photos, tmp_path, monkeypatch):
+@pytest.fixture
+def options(checkpoint, photos, tmp_path, monkeypatch):
     path, parameters = checkpoint
     timed = Stopwatch.compare
 
@@ -41,11 +42,28 @@ def test_a_compressed_checkpoint_builds_and_still_names_the_colours(checkpoint, 
 
     monkeypatch.setattr("edgenet.compress.speed.SECONDS", 0.05)
     monkeypatch.setattr(Stopwatch, "compare", by_size)
-    result = compress(weights=path, data=photos, speedup=1.2, epochs=1, output=tmp_path / "small")
-    assert result.steps[-1].speedup >= 1.2
+    return {"weights": path, "data": photos, "speedup": 1.1, "epochs": 2, "output": tmp_path / "small"}
+
+
+def test_a_compressed_checkpoint_builds_and_still_names_the_colours(options, tmp_path):
+    result = compress(**options)
+    assert result.steps[-1].speedup >= 1.1
     assert result.plot.read_bytes().startswith(b"\x89PNG")
     bundle = edgenet.build(weights=result.checkpoint, output=tmp_path / "bundle")
     assert bundle.manifest.check.scores["top1"] == 100
+
+
+def test_an_interrupted_run_goes_on_without_cutting_again(options, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("edgenet.train.learner.Learner.learn", interrupt)
+        compress(**options)
+    monkeypatch.setattr("edgenet.compress.cut_in_rounds", interrupt)
+    assert compress(**options).steps[-1].name == "distilled"
+    with pytest.raises(EdgenetError, match="differs in: speedup"):
+        compress(**options | {"speedup": 3})
 
 
 def test_an_earlier_run_is_not_overwritten(checkpoint, photos, tmp_path):

@@ -14,11 +14,11 @@ from edgenet.cli.console import print_json, print_next, print_table
 @click.option("--data", type=options.PATH, metavar="SET", required=True, help="Images like its own; labels optional.")
 @click.option("--speedup", type=float, metavar="X", required=True, help="Over its own INT8 engine, measured here.")
 @click.option("--shrink-input", is_flag=True, help="Take about half of the speed-up from a smaller input.")
-@click.option("--epochs", type=click.IntRange(1), help="Of distillation. Default: 10.")
+@click.option("--epochs", type=click.IntRange(1), help="Of distillation. Default: up to 40, by the set's size.")
 @options.backend
 @click.option("--seed", type=click.IntRange(0), help="Default: 0.")
 @click.option("-o", "--output", type=options.PATH, metavar="DIR", required=True, help="Gets best.safetensors.")
-@click.option("--overwrite", is_flag=True, help="Replace an earlier run in that folder.")
+@click.option("--overwrite", is_flag=True, help="Replace the run in the folder, in place of resuming it.")
 @options.as_json
 def command(as_json: bool, **given: Any) -> None:
     """Make a classifier faster by removing layers and channels, and teach it the original's answers."""

@@ -17,12 +17,17 @@ from edgenet.train.classification.sets import Examples
 PIXELS_PER_BATCH = 16 * 224 * 224
 
 
+def batch_size(preprocess: Preprocess) -> int:
+    """As many images as keep memory small, where the size of a batch changes no result."""
+    return max(1, min(32, PIXELS_PER_BATCH // math.prod(preprocess.size)))
+
+
 def run_over(module: nn.Module, examples: Examples, preprocess: Preprocess) -> Iterator[tuple[Tensor, Tensor]]:
     """Batches of logits and true classes. Broken files are left out."""
     images = map_images(preprocess, (path for path, _ in examples))
     readable = ((image, number) for image, (_, number) in zip(images, examples, strict=True) if image is not None)
-    device, size = next(module.parameters()).device, max(1, min(128, PIXELS_PER_BATCH // math.prod(preprocess.size)))
-    while batch := list(islice(readable, size)):
+    device = next(module.parameters()).device
+    while batch := list(islice(readable, batch_size(preprocess))):
         inputs = torch.from_numpy(preprocess.normalised(np.stack([image for image, _ in batch])))
         try:
             logits = module(inputs.to(device, memory_format=torch.channels_last))

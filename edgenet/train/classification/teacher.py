@@ -15,6 +15,12 @@ from edgenet.preprocess import Preprocess
 TEMPERATURE = 2.0
 
 
+def divergence(logits: Tensor, wanted: Tensor) -> Tensor:
+    """Between softened answers, which also say how alike the teacher finds the other classes."""
+    ours, theirs = ((scores.float() / TEMPERATURE).log_softmax(1) for scores in (logits, wanted))
+    return nn.functional.kl_div(ours, theirs, reduction="batchmean", log_target=True) * TEMPERATURE**2
+
+
 class Teacher:
     def __init__(self, network: Network, student: ModelCard) -> None:
         card = network.card
@@ -38,8 +44,7 @@ class Teacher:
         """How far the student's softened answers are from the teacher's on the same views."""
         with torch.no_grad():
             answers = self.module.to(inputs.device)(self._translated(inputs))[:, self.columns]
-        ours, theirs = ((scores.float() / TEMPERATURE).log_softmax(1) for scores in (logits, answers))
-        return nn.functional.kl_div(ours, theirs, reduction="batchmean", log_target=True) * TEMPERATURE**2
+        return divergence(logits, answers)
 
     def _translated(self, inputs: Tensor) -> Tensor:
         """The student's inputs at the teacher's size, colour order and scale."""
