@@ -22,6 +22,7 @@ from edgenet.importers.source import ModelSource
 from edgenet.pipeline.images import divide
 
 CALIBRATION_IMAGES = 128
+VARIANTS = {method: {"method": method} for method in ("minmax", "percentile", "entropy", "mse")} | {"qat": {"qat": 300}}
 
 
 @dataclass
@@ -33,11 +34,11 @@ class Subject:
     evaluation: Path
     work: Path
 
-    def bundle(self, method: str = "minmax") -> Bundle:
+    def bundle(self, method: str = "default") -> Bundle:
         folder = self.work / f"{self.name}-{method}"
         if not folder.exists():
             # Other methods are built to be measured, however much they lose.
-            options = {"method": method} | ({} if method == "minmax" else {"max_drop": 100})
+            options = {} if method == "default" else VARIANTS[method] | {"max_drop": 100}
             start = time.perf_counter()
             edgenet.build(
                 **self.model, **options, calib=self.calibration, calib_images=CALIBRATION_IMAGES, output=folder

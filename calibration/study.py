@@ -15,7 +15,7 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).parents[1] / "benchmarks"))
 
 import peers
-from subjects import Subject, subjects, update_results
+from subjects import VARIANTS, Subject, subjects, update_results
 
 import edgenet
 from edgenet.data.images import list_images, read_image
@@ -47,7 +47,7 @@ def quantisers(subject: Subject, methods: bool, modelopt: Path | None) -> dict:
     }
     if modelopt:
         tools["ModelOpt"] = normalising(lambda: peers.modelopt_int8(subject.stock, subject.batches, modelopt))
-    for method in ("percentile", "entropy", "mse") if methods else ():
+    for method in VARIANTS if methods else ():
         tools[f"edgenet, {method}"] = partial(
             lambda method: edgenet.load(subject.bundle(method), "openvino").run, method
         )
@@ -103,7 +103,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
     parser.add_argument("models", nargs="*")
-    parser.add_argument("--methods", action="store_true", help="also edgenet's other range methods")
+    parser.add_argument("--methods", action="store_true", help="also each of edgenet's range methods, and --qat")
     parser.add_argument("--modelopt", type=Path)
     parser.add_argument("--only", nargs="+", metavar="TOOL")
     given = parser.parse_args()

@@ -122,7 +122,7 @@ def _rearranged(node: ir.Node, labels: list[Array]) -> list[Array]:
     elif node.op_type == "Transpose":
         moved = [full[0].transpose(node.attributes.get_ints("perm"))]
     elif node.op_type == "Slice":
-        moved = [full[0][_slices(node, full[0].ndim)]]
+        moved = [full[0][slices_of(node, full[0].ndim)]]
     else:
         moved = [full[0].reshape(shape_of(node.outputs[0]))]
     return [
@@ -131,7 +131,7 @@ def _rearranged(node: ir.Node, labels: list[Array]) -> list[Array]:
     ]
 
 
-def _slices(node: ir.Node, rank: int) -> tuple[slice, ...]:
+def slices_of(node: ir.Node, rank: int) -> tuple[slice, ...]:
     starts, ends, axes, steps = (constant(node, index) for index in range(1, 5))
     assert starts is not None and ends is not None
     slices = [slice(None)] * rank

@@ -41,5 +41,5 @@ def over_budget_error(manifest: Manifest, max_drop: float) -> EdgenetError:
     return EdgenetError(
         f"The engine loses {check.drop:.1f} points ({low:.1f} to {high:.1f}) against FP32{tried}, and --max-drop is "
         f"{max_drop:g}. No bundle was written. Calibrate on images like the real ones, "
-        "choose a wider precision, or raise --max-drop."
+        "add --qat, choose a wider precision, or raise --max-drop."
     )

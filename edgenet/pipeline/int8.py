@@ -7,20 +7,22 @@ import onnx_ir as ir
 
 from edgenet.backends.session import Backend
 from edgenet.bundle import Bundle, Calibration, Check, Manifest
-from edgenet.data.sampling import distinct_inputs
+from edgenet.data.sampling import ImagePool, distinct_inputs, synthetic_pool
 from edgenet.pipeline.budget import float_layer_choices, is_over_budget
 from edgenet.pipeline.engines import check_engine
 from edgenet.pipeline.graphs import GraphWriter
 from edgenet.pipeline.images import Images
 from edgenet.pipeline.options import BuildOptions
 from edgenet.pipeline.sensitivity import rank_layers
+from edgenet.preprocess import Preprocess
 from edgenet.progress import track
-from edgenet.quantize.calibrate import calibrate
+from edgenet.quantize.calibrate import Calibrated, calibrate
 from edgenet.quantize.targets import TARGETS
 
 log = logging.getLogger(__name__)
 
 RANKING_IMAGES = 8
+FINE_TUNING_IMAGES = 1024
 
 
 def add_int8(
@@ -34,15 +36,15 @@ def add_int8(
 ) -> Manifest:
     """The manifest with INT8 graphs and their check, which is over budget only if no repair helped."""
     preprocess, real = manifest.model.preprocess, not manifest.timing_only
-    inputs = distinct_inputs(images.calibration, preprocess) if real else images.calibration.inputs(preprocess)
-    shown = track(inputs, f"Calibrating on {images.calibration.description}", len(images.calibration))
-    calibrated = calibrate(model, shown, options.method, fit=real)
+    tuning = images.tuning if len(images.tuning) else images.calibration
+    if real:
+        calibrated = _calibrated(model, images.calibration, tuning, preprocess, options)
+    else:
+        calibrated = calibrate(model, images.calibration.inputs(preprocess), fit=False)
 
     def written(float_layers: Sequence[str]) -> Manifest:
-        source = images.calibration.description
-        record = Calibration(
-            source=source, images=calibrated.images, method=options.method, float_layers=tuple(float_layers)
-        )
+        source, method = images.calibration.description, calibrated.method + "+qat" * bool(calibrated.learnt_grids)
+        record = Calibration(source=source, images=calibrated.images, method=method, float_layers=tuple(float_layers))
         return manifest.model_copy(
             update={"graphs": manifest.graphs | graphs.int8(calibrated, float_layers), "calibration": record}
         )
@@ -60,7 +62,6 @@ def add_int8(
     if not (suspect or is_over_budget(check, options.max_drop)):
         return result
     log.info("INT8 loses %.1f points, so the layers that do most harm will stay in float", check.drop)
-    tuning = images.tuning if len(images.tuning) else images.calibration
     target = next(target for target in TARGETS if target.name == backend.target)
     ranked = rank_layers(calibrated, target, list(tuning[:RANKING_IMAGES].inputs(preprocess)))
 
@@ -72,3 +73,17 @@ def add_int8(
         if not is_over_budget(check, options.max_drop):
             break
     return result
+
+
+def _calibrated(
+    model: ir.Model, pool: ImagePool, tuning: ImagePool, preprocess: Preprocess, options: BuildOptions
+) -> Calibrated:
+    shown = track(distinct_inputs(pool, preprocess), f"Calibrating on {pool.description}", len(pool))
+    if not options.qat:
+        return calibrate(model, shown, options.method)
+    from edgenet.train.quantised.fine_tuning import fine_tune, require_differentiable  # Loads torch.
+
+    require_differentiable(model, next(synthetic_pool(1).inputs(preprocess)))
+    calibrated, images = calibrate(model, shown, options.method), list(pool[:FINE_TUNING_IMAGES].inputs(preprocess))
+    fine_tune(calibrated, images, list(tuning.inputs(preprocess)) or images[:1], options.qat)
+    return calibrated

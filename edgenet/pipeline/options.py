@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from edgenet.bundle import MAX_BATCH, Precision
+from edgenet.data.sampling import MIN_DISTINCT_IMAGES
 from edgenet.errors import UsageError
 from edgenet.importers.source import ModelSource
-from edgenet.quantize.calibrate import DEFAULT_METHOD
 from edgenet.quantize.ranges import METHODS
 
 
@@ -19,7 +19,9 @@ class BuildOptions(ModelSource):
     fp32: bool = False
     calib: str | os.PathLike[str] | None = None
     calib_images: int = 256
-    method: str = DEFAULT_METHOD
+    method: str | None = None
+    qat: int = 0
+    """Steps of quantisation-aware fine-tuning."""
     data: str | os.PathLike[str] | None = None
     max_drop: float = 1.0
     backend: str | None = None
@@ -33,8 +35,12 @@ class BuildOptions(ModelSource):
             raise UsageError("Choose one of --int8, --fp16 and --fp32.")
         if not 1 <= self.batch <= MAX_BATCH:
             raise UsageError(f"--batch must be from 1 to {MAX_BATCH}, not {self.batch}.")
-        if self.method not in METHODS:
+        if self.method not in (None, *METHODS):
             raise UsageError(f"--method must be one of {', '.join(METHODS)}, not {self.method!r}.")
+        if self.qat is True or self.qat < 0 or (self.qat and self.precision != "int8"):
+            raise UsageError("--qat takes a number of steps, such as 300, and is for --int8.")
+        if self.calib_images < MIN_DISTINCT_IMAGES:
+            raise UsageError(f"--calib-images must be at least {MIN_DISTINCT_IMAGES}, not {self.calib_images}.")
         if not self.max_drop >= 0:
             raise UsageError(f"--max-drop must be 0 or more points, not {self.max_drop}.")
 

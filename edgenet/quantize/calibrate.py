@@ -1,14 +1,14 @@
 """One calibration, from which the graph of every target is written."""
 
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import onnx_ir as ir
 
 from edgenet.graph.canonical import AffineToArithmetic
 from edgenet.graph.edit import Array, name_of, operand
-from edgenet.graph.linear import parameters, set_parameters
+from edgenet.graph.linear import groups_of, is_conv, parameters, set_parameters
 from edgenet.graph.optimise import copy_of
 from edgenet.graph.transpose_last import TransposeLast
 from edgenet.preprocess import Image
@@ -22,7 +22,6 @@ from edgenet.quantize.statistics import Extremes, expected_extremes, histograms
 from edgenet.quantize.sweep import Sweep
 from edgenet.quantize.targets import OPENVINO, TARGETS, TENSORRT, Target
 
-DEFAULT_METHOD = "minmax"
 FITTING_IMAGES = 128
 HISTOGRAM_IMAGES = 64
 SILENT = 1e-12
@@ -42,6 +41,8 @@ class Calibrated:
     histograms: dict[str, Array]
     weights: dict[str, dict[int, IntegerWeights]]
     """By convolution and weight limit."""
+    learnt_grids: dict[tuple[str, bool], Grid] = field(default_factory=dict)
+    """Those that fine-tuning chose, by tensor and by whether the target is asymmetric."""
 
     def graph_for(self, target: Target, float_layers: Collection[str] = ()) -> ir.Model:
         model, placement, _ = self._with_quantized_activations(target, float_layers)
@@ -72,16 +73,18 @@ class Calibrated:
         placement = place(model.graph, target, float_layers)
         grids = {}
         for group in placement.groups:
-            if any(map(is_pixels, group)):
-                grid = PIXELS if target.asymmetric else SIGNED_PIXELS
-            else:
-                grid = self._grid([name_of(value) for value in group if not is_moved(value)], target)
-            grids.update(dict.fromkeys(map(name_of, group), grid))
+            grids.update(dict.fromkeys(map(name_of, group), self.grid(group, target)))
         steps = {conv: float(grids[name_of(operand(conv))].step) for conv in placement.convs}
         quantize_activations(model.graph, placement, grids, target)
         return model, placement, steps
 
-    def _grid(self, sources: list[str], target: Target) -> Grid:
+    def grid(self, group: Sequence[ir.Value], target: Target) -> Grid:
+        """For tensors that share a scale."""
+        if any(map(is_pixels, group)):
+            return PIXELS if target.asymmetric else SIGNED_PIXELS
+        sources = [name_of(value) for value in group if not is_moved(value)]
+        if learnt := self.learnt_grids.get((sources[0], target.asymmetric)):
+            return learnt
         low = min(0.0, *(float(self.extremes[name].lows.min()) for name in sources))
         high = max(0.0, *(float(self.extremes[name].highs.max()) for name in sources))
         if (peak := max(high, -low)) < SILENT:
@@ -94,10 +97,17 @@ class Calibrated:
         return Grid(np.float32(step), np.uint8(round(min(-low, limit) / step)))
 
 
-def calibrate(model: ir.Model, images: Iterable[Image], method: str = DEFAULT_METHOD, fit: bool = True) -> Calibrated:
+def default_method(graph: ir.Graph) -> str:
+    """A wide kernel averages its inputs' rounding noise away, so clipping only costs. A depthwise one cannot."""
+    depthwise = (is_conv(node) and groups_of(node) > 1 and parameters(node)[0].shape[1] == 1 for node in graph)
+    return "mse" if any(depthwise) else "minmax"
+
+
+def calibrate(model: ir.Model, images: Iterable[Image], method: str | None = None, fit: bool = True) -> Calibrated:
     """Ranges come from all the images, which are read once; weights are fitted on the first `FITTING_IMAGES`."""
     model = AddScalesAfterActivations()(copy_of(model)).model
     graph, kept, count = model.graph, [], 0
+    method = method or (default_method(graph) if fit else "minmax")
 
     def keeping_the_first() -> Iterator[Image]:
         nonlocal count

@@ -99,6 +99,11 @@ def test_every_range_method_gives_a_usable_graph(method):
     assert error_of(calibrate(model, IMAGES, method).graph_for(OPENVINO), model) < 0.1
 
 
+def test_only_networks_with_depthwise_layers_are_clipped_by_default():
+    methods = [calibrate(optimised(network_of([block])), IMAGES).method for block in ("depthwise", "grouped")]
+    assert methods == ["mse", "minmax"]
+
+
 def test_float_layers_keep_their_weights():
     calibrated = calibrate(optimised(network_of(["relu", "relu"])), IMAGES)
     assert count_ops(calibrated.graph_for(TENSORRT, calibrated.weights))["QuantizeLinear"] == 0

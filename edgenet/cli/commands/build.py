@@ -14,8 +14,9 @@ from edgenet.cli.console import print_json, print_next, print_table
 @click.option("--fp16", is_flag=True, help="Half precision, for GPUs.")
 @click.option("--fp32", is_flag=True, help="Exact rewrites only.")
 @click.option("--calib", type=options.PATH, metavar="DIR|VIDEO", help="Unlabelled images like those it will see.")
-@click.option("--calib-images", type=click.IntRange(4), help="The most to calibrate on. Default: 256.")
-@click.option("--method", type=click.Choice(["minmax", "percentile", "entropy", "mse"]), help="Default: minmax.")
+@click.option("--calib-images", type=int, help="The most to calibrate on. Default: 256.")
+@click.option("--method", type=click.Choice(["minmax", "percentile", "entropy", "mse"]), help="Default: by network.")
+@click.option("--qat", type=int, is_flag=False, flag_value=300, metavar="[STEPS]", help="Fine-tune after calibrating.")
 @click.option("--data", type=options.PATH, metavar="SET", help="Labelled images to check on. New classes are trained.")
 @click.option("--max-drop", type=float, metavar="POINTS", help="The accuracy that may be lost. Default: 1.")
 @options.backend

@@ -1,0 +1,1 @@
+"""Quantisation-aware fine-tuning of a calibrated graph."""
