@@ -24,12 +24,12 @@ class Stopwatch:
         self._original = self._timing_bundle(original, "original")
 
     def compare(self, candidate: Network) -> tuple[float, float]:
-        """The original's milliseconds and the candidate's."""
+        """The original's milliseconds and the candidate's, at their quickest: other programs only ever add time."""
         bundles = self._original, self._timing_bundle(candidate, "candidate")
         first, second = (load(bundle, self._backend, device=self._device) for bundle in bundles)
         with first, second:
             timings = time_interleaved({engine: engine_call(engine) for engine in (first, second)}, SECONDS)
-        return timings[first].p50, timings[second].p50
+        return timings[first].p5, timings[second].p5
 
     def _timing_bundle(self, network: Network, name: str) -> Bundle:
         """Marked as random, so that the build skips calibration."""
