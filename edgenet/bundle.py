@@ -3,28 +3,30 @@
 import hashlib
 import io
 import json
+import math
 import os
-import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import zipfile
+import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, model_validator
 
 from edgenet.card import ModelCard
 from edgenet.errors import EdgenetError, list_problems
-from edgenet.files import read_text, write_atomically
+from edgenet.external_data import has_external_data
+from edgenet.files import read_text
 from edgenet.preprocess import Image, Record
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 ENGINES = "engines"
 MAX_BATCH = 1024
-MAX_MANIFEST_BYTES = 16 << 20
+MAX_BATCH_PIXELS = 1 << 28
 MAX_FILE_BYTES = 2 << 30  # The most that one ONNX file can hold.
 
 Precision = Literal["int8", "fp16", "fp32"]
@@ -94,6 +96,12 @@ class Manifest(Record):
     check: Check | None = None
     engine: BuiltEngine | None = None
 
+    @model_validator(mode="after")
+    def _fits_in_memory(self) -> "Manifest":
+        if problem := oversized_batch(self.batch, self.model):
+            raise ValueError(problem)
+        return self
+
     @property
     def timing_only(self) -> bool:
         return self.model.origin == "random"
@@ -107,11 +115,17 @@ class Manifest(Record):
         return [*self.graphs.values(), self.sample]
 
 
+def oversized_batch(batch: int, card: ModelCard) -> str | None:
+    if batch * math.prod(card.preprocess.size) <= MAX_BATCH_PIXELS:
+        return None
+    return "a batch of {} at {}x{} is over {:,} pixels".format(batch, *card.preprocess.size, MAX_BATCH_PIXELS)
+
+
 def graph_key(precision: str, target: str) -> str:
     return f"int8-{target}" if precision == "int8" else precision
 
 
-def _digest(fields: object) -> str:
+def digest_of(fields: object) -> str:
     return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
 
 
@@ -130,8 +144,6 @@ class Bundle:
         if not path.is_file():
             reason = f"it has no {MANIFEST}" if folder.is_dir() else "there is no such folder"
             raise EdgenetError(f"{folder} is not a bundle: {reason}. Give the folder that `edgenet build` wrote.")
-        if path.stat().st_size > MAX_MANIFEST_BYTES:
-            raise EdgenetError(f"{path} is over {MAX_MANIFEST_BYTES >> 20} MiB, so edgenet did not write it.")
         try:
             fields = json.loads(read_text(path))
             version = fields.get("format_version") if isinstance(fields, dict) else None
@@ -143,7 +155,7 @@ class Bundle:
             raise EdgenetError(
                 f"{path} is not a valid manifest ({problem}). Copy or build the bundle again."
             ) from error
-        if manifest.model_sha256 not in (None, _digest(fields["model"])):
+        if manifest.model_sha256 not in (None, digest_of(fields["model"])):
             raise EdgenetError(
                 f"The labels or preprocessing in {path} changed after the build. Copy the bundle again, or delete "
                 "the model_sha256 line if you meant to change them."
@@ -166,92 +178,49 @@ class Bundle:
 
     def read(self, file: StoredFile) -> bytes:
         path = self.folder / file.name
-        content = path.read_bytes() if self.size(file) <= MAX_FILE_BYTES else b""
+        if self.size(file) > MAX_FILE_BYTES:
+            raise EdgenetError(f"{path} is over {MAX_FILE_BYTES >> 30} GiB, so edgenet did not write it.")
+        try:
+            content = path.read_bytes()
+        except OSError as error:
+            raise EdgenetError(f"Cannot read {path}: {error.strerror}.") from error
         if hashlib.sha256(content).hexdigest() != file.sha256:
             raise EdgenetError(f"{path} is damaged: its hash differs from the manifest's. Copy or build it again.")
         return content
 
+    def onnx(self, graph: StoredGraph) -> bytes:
+        content = self.read(graph)
+        try:
+            if has_external_data(content):
+                raise EdgenetError(f"{graph.name} refers to files outside itself, which no graph of edgenet's does.")
+        except (ValueError, RecursionError) as error:
+            raise EdgenetError(f"{self.folder / graph.name} is not an ONNX graph. Build the bundle again.") from error
+        return content
+
     def known_answer(self) -> tuple[Image, list[NDArray[np.float32]]]:
         """A batch of one synthetic image, and the FP32 graph's outputs for it."""
-        with np.load(io.BytesIO(self.read(self.manifest.sample)), allow_pickle=False) as stored:
-            image, *outputs = (stored[name] for name in stored.files)
+        sample = self.manifest.sample
+        try:
+            with zipfile.ZipFile(io.BytesIO(self.read(sample))) as stored:
+                if sum(member.file_size for member in stored.infolist()) > MAX_FILE_BYTES:
+                    raise ValueError("it unpacks to too much")
+                image, *outputs = (np.lib.format.read_array(stored.open(member)) for member in stored.infolist())
+            if problem := _sample_problem(self.manifest.model, image, outputs):
+                raise ValueError(problem)
+        except (ValueError, MemoryError, EOFError, zipfile.BadZipFile, zlib.error, NotImplementedError) as error:
+            raise EdgenetError(
+                f"{self.folder / sample.name} does not fit the manifest: {error}. Build the bundle again."
+            ) from error
         return image, outputs
 
 
-class BundleWriter:
-    """Fills a hidden folder beside the destination. The destination changes only in `publish`."""
-
-    def __init__(self, destination: Path, staging: Path) -> None:
-        self._destination = destination
-        self._staging = staging
-
-    def add_graph(self, key: str, content: bytes, tolerance: float) -> StoredGraph:
-        return StoredGraph(**self._add(key, "onnx", content).model_dump(), tolerance=tolerance)
-
-    def add_known_answer(self, image: Image, outputs: Sequence[NDArray[np.float32]]) -> StoredFile:
-        buffer = io.BytesIO()
-        np.savez_compressed(buffer, image, *outputs)
-        return self._add("sample", "npz", buffer.getvalue())
-
-    def stage(self, manifest: Manifest) -> Bundle:
-        manifest = manifest.model_copy(update={"model_sha256": _digest(manifest.model.model_dump(mode="json"))})
-        write_atomically(self._staging / MANIFEST, manifest.model_dump_json(indent=1).encode())
-        return Bundle(self._staging, manifest)
-
-    def publish(self, manifest: Manifest) -> Bundle:
-        """File names carry their hashes, so replacing the manifest switches from the old bundle to the new at once."""
-        manifest = self.stage(manifest).manifest
-        names = [file.name for file in manifest.files]
-        for superseded in {path.name for path in self._staging.glob("*.onnx")} - set(names):
-            (self._staging / superseded).unlink()
-        earlier = _replaceable_bundle(self._destination)
-        if not self._destination.exists():
-            self._staging.rename(self._destination)
-            return Bundle(self._destination, manifest)
-        for name in [*names, MANIFEST]:
-            (self._staging / name).replace(self._destination / name)
-        for name in {file.name for file in earlier.manifest.files} - set(names) if earlier else ():
-            (self._destination / name).unlink(missing_ok=True)
-        shutil.rmtree(self._destination / ENGINES, ignore_errors=True)
-        if (self._staging / ENGINES).exists() and not (self._destination / ENGINES).exists():
-            (self._staging / ENGINES).rename(self._destination / ENGINES)
-        return Bundle(self._destination, manifest)
-
-    def _add(self, stem: str, suffix: str, content: bytes) -> StoredFile:
-        digest = hashlib.sha256(content).hexdigest()
-        file = StoredFile(name=f"{stem}.{digest[:8]}.{suffix}", sha256=digest)
-        write_atomically(self._staging / file.name, content)
-        return file
-
-
-@contextmanager
-def writing_bundle(destination: Path) -> Iterator[BundleWriter]:
-    from filelock import FileLock, Timeout  # Slow to import, and loading a bundle does not need it.
-
-    _replaceable_bundle(destination)
-    resolved = destination.resolve()
-    # Inside an existing destination, which may be a mount point of its own.
-    workspace = resolved / ".partial" if resolved.exists() else resolved.with_name(f".{resolved.name}.partial")
-    workspace.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(workspace / "lock", timeout=0)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise EdgenetError(f"Another build is writing {destination}. Wait for it, or choose another -o.") from None
-    try:
-        shutil.rmtree(workspace / "bundle", ignore_errors=True)  # Left by a killed build.
-        yield BundleWriter(destination, workspace / "bundle")
-    finally:
-        shutil.rmtree(workspace, ignore_errors=True)
-        lock.release()
-
-
-def _replaceable_bundle(destination: Path) -> Bundle | None:
-    if not destination.exists() or (destination.is_dir() and set(destination.iterdir()) <= {destination / ".partial"}):
-        return None
-    try:
-        return Bundle.open(destination)
-    except EdgenetError as error:
-        raise EdgenetError(
-            f"{destination} exists and is not an edgenet bundle, so it is left alone. Choose another -o, or remove it."
-        ) from error
+def _sample_problem(card: ModelCard, image: NDArray[Any], outputs: Sequence[NDArray[Any]]) -> str | None:
+    """Every engine must repeat the sample, so what holds for it holds for them."""
+    if image.dtype != np.uint8 or image.shape != (1, *card.preprocess.size, 3):
+        return f"its image has the shape {image.shape}"
+    shapes = [output.shape for output in outputs]
+    if not outputs or not all(output.size and output.dtype.kind in "biuf" for output in outputs):
+        return "it lacks outputs"
+    boxes = (*shapes[0][:2], 4)
+    wanted = {"classify": [(1, len(card.labels))], "detect": [boxes, (*boxes[:-1], len(card.labels))], "raw": shapes}
+    return None if shapes == wanted[card.task] else f"outputs of {shapes} do not suit {len(card.labels)} labels"

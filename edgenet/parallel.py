@@ -1,6 +1,7 @@
-"""Ordered work on a few threads, for libraries that release the interpreter lock."""
+"""Ordered work on a few threads, for libraries that release the interpreter lock, and work in a new process."""
 
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,7 +10,8 @@ from typing import TypeVar
 T = TypeVar("T")
 U = TypeVar("U")
 
-WORKERS = min(8, os.cpu_count() or 1)
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+WORKERS = min(8, CORES)
 
 
 def in_parallel(work: Callable[[T], U], items: Iterable[T], workers: int = WORKERS) -> Iterator[U]:
@@ -21,3 +23,9 @@ def in_parallel(work: Callable[[T], U], items: Iterable[T], workers: int = WORKE
             if len(pending) > workers:
                 yield pending.popleft().result()
         yield from (future.result() for future in pending)
+
+
+def child_command(main: Callable[[], None]) -> list[str]:
+    """The child takes this process's import path before it imports anything, so the current folder supplies no code."""
+    code = f"import sys; sys.path[:] = sys.argv[1:]; from {main.__module__} import {main.__name__} as main; main()"
+    return [sys.executable, "-c", code, *map(str, sys.path)]

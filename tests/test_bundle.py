@@ -4,13 +4,19 @@ from contextlib import suppress
 
 import onnx
 import pytest
+from click.testing import CliRunner
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import edgenet
-from edgenet.bundle import Bundle, writing_bundle
+from edgenet.bundle import Bundle
+from edgenet.cli.main import main
 from edgenet.errors import EdgenetError
-from tests.tiny import colour_photo
+from edgenet.export.files import export
+from edgenet.external_data import has_external_data
+from edgenet.pipeline.bundle_writer import writing_bundle
+from tests.graphs import proto
+from tests.tiny import build_tiny, colour_photo
 
 
 @pytest.fixture
@@ -30,19 +36,48 @@ def flip_a_byte(path):
     path.write_bytes(content)
 
 
-@pytest.mark.parametrize("pattern", ["int8-openvino.*", "sample.*"])
-def test_a_damaged_file_is_named(folder, pattern):
+@pytest.mark.parametrize("backend", ["openvino", "onnxruntime"])
+def test_a_flipped_byte_in_any_file_is_named_or_changes_nothing(folder, backend):
+    def answer(precision):
+        with edgenet.load(folder, backend, precision) as engine:
+            return engine(colour_photo("blue")).logits.tolist()
+
+    expected = {precision: answer(precision) for precision in ("int8", "fp16", "fp32")}
+    for path in [path for path in folder.rglob("*.*") if path.stat().st_size and path.name != "manifest.json"]:
+        content = path.read_bytes()
+        flip_a_byte(path)
+        for precision, logits in expected.items():
+            try:
+                assert answer(precision) == logits
+            except EdgenetError as error:
+                assert f"{path.name} is damaged" in str(error)
+        assert (CliRunner().invoke(main, ["inspect", str(folder)]).exit_code == 0) == (path.parent.name == "engines")
+        path.write_bytes(content)
+
+
+def test_a_read_only_bundle_and_cache_still_serve(folder, monkeypatch):
+    """A file where a folder belongs stops even root."""
     shutil.rmtree(folder / "engines")
-    flip_a_byte(path := next(folder.glob(pattern)))
-    with pytest.raises(EdgenetError, match=f"{path.name} is damaged"):
-        edgenet.load(folder, "openvino")
+    (folder / "engines").touch()
+    for cache in (folder.parent / "cache", folder / "engines" / "cache"):
+        monkeypatch.setenv("EDGENET_CACHE", str(cache))
+        assert edgenet.load(folder, "openvino")(colour_photo("blue")).label == "blue"
 
 
-def test_a_damaged_engine_is_built_again(folder):
+def test_links_in_a_strangers_bundle_lead_no_write_outside_it(folder, tmp_path):
+    (outside := tmp_path / "outside" / "bundle").mkdir(parents=True)
+    shutil.rmtree(folder / "engines")
+    for name in ("engines", ".partial"):
+        (folder / name).symlink_to(outside.parent)
     edgenet.load(folder, "openvino").close()
-    for engine in folder.glob("engines/*.blob"):
-        flip_a_byte(engine)
-    assert edgenet.load(folder, "openvino")(colour_photo("blue")).label == "blue"
+    build_tiny(folder, fp32=True)
+    assert list(outside.parent.rglob("*")) == [outside]
+
+
+def test_labels_that_were_edited_must_still_fit_the_outputs(folder):
+    edit_manifest(folder, lambda fields: (fields.pop("model_sha256"), fields["model"]["labels"].pop()))
+    with pytest.raises(EdgenetError, match="do not suit 2 labels"):
+        edgenet.load(folder)
 
 
 def test_someone_elses_engine_is_never_loaded(folder, tmp_path, monkeypatch):
@@ -81,7 +116,8 @@ def test_a_missing_precision_is_an_error_and_not_a_fallback(folder):
         edgenet.load(folder, precision="fp16")
 
 
-def test_a_graph_cannot_read_other_files(tiny_bundle, tmp_path):
+@pytest.mark.parametrize("use", [edgenet.load, lambda bundle: export(bundle, bundle.folder / "exported")])
+def test_a_graph_cannot_read_other_files(tiny_bundle, tmp_path, use):
     original = Bundle.open(tiny_bundle)
     graph = onnx.load_from_string(original.read(original.manifest.graphs["fp32"]))
     onnx.external_data_helper.set_external_data(graph.graph.initializer[0], "secret.bin")
@@ -91,7 +127,13 @@ def test_a_graph_cannot_read_other_files(tiny_bundle, tmp_path):
         changes = {"graphs": graphs, "precision": "fp32", "sample": writer.add_known_answer(image, outputs)}
         bundle = writer.publish(original.manifest.model_copy(update=changes))
     with pytest.raises(EdgenetError, match="outside itself"):
-        edgenet.load(bundle)
+        use(bundle)
+
+
+def test_an_output_may_be_called_location():
+    model = proto("y = Relu(x)")
+    model.graph.output[0].name = model.graph.node[0].output[0] = "location"
+    assert not has_external_data(model.SerializeToString())
 
 
 @settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])

@@ -43,3 +43,16 @@ def colour_network():
 def build_tiny(output, **options):
     defaults = {"imgsz": 32, "labels": COLOURS, "mean": (0, 0, 0), "std": (1, 1, 1)}
     return edgenet.build(colour_network(), output=output, **defaults | options)
+
+
+def write_tiny_checkpoint(path):
+    from edgenet.card import ModelCard
+    from edgenet.importers.checkpoint import save_checkpoint
+    from edgenet.importers.source import Network
+    from edgenet.preprocess import Preprocess
+
+    facts = {"arch": "densenet-bc-16-8", "task": "classify", "origin": "user", "weights": "made"}
+    save_checkpoint(
+        Network(colour_network(), ModelCard(preprocess=Preprocess(size=(32, 32)), labels=COLOURS, **facts)), path
+    )
+    return path

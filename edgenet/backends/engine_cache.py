@@ -7,12 +7,12 @@ import logging
 import os
 import secrets
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from edgenet.backends.session import Job
 from edgenet.bundle import ENGINES
-from edgenet.files import cache_folder, write_atomically
+from edgenet.files import WriteError, cache_folder, write_atomically
 
 log = logging.getLogger(__name__)
 
@@ -41,14 +41,16 @@ class EngineCache:
         if path is None:
             log.warning("Neither the bundle nor %s is writable, so the engine is built at every load.", cache_folder())
             return build()
-        with FileLock(path.with_suffix(".lock")):
+        with ExitStack() as held:
+            with suppress(OSError):  # A full disk has no room even for the lock.
+                held.enter_context(FileLock(path.with_suffix(".lock")))
             if (engine := self._find()) is None:
                 engine = build()
                 try:
                     write_atomically(path, engine)
                     write_atomically(path.with_suffix(".seal"), self._seal(engine).encode())
-                except OSError as error:
-                    log.warning("The engine could not be saved in %s: %s.", path.parent, error.strerror)
+                except WriteError as error:
+                    log.warning("%s The engine is built again at the next load.", error.cause)
         return engine
 
     def discard(self) -> None:

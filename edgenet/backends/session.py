@@ -6,11 +6,7 @@ from typing import Any, Literal, Protocol
 from numpy.typing import NDArray
 
 from edgenet.bundle import Bundle, StoredGraph
-from edgenet.errors import EdgenetError
 from edgenet.preprocess import Image
-
-EXTERNAL_DATA = b"\x0a\x08location"
-"""How ONNX encodes the key that names a file of weights."""
 
 LayerKind = Literal["convolution", "concat", "reformat", "pointwise", "pool", "other"]
 
@@ -29,9 +25,7 @@ class Job:
     """How many `run` calls may compute at the same time."""
 
     def onnx(self) -> bytes:
-        if EXTERNAL_DATA in (content := self.bundle.read(self.graph)):
-            raise EdgenetError(f"{self.graph.name} refers to files outside itself, which no graph of edgenet's does.")
-        return content
+        return self.bundle.onnx(self.graph)
 
     @property
     def input_shape(self) -> tuple[int, int, int, int]:

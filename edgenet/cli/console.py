@@ -16,6 +16,7 @@ from rich.progress import Progress
 from rich.table import Table
 
 from edgenet import progress
+from edgenet.wording import printable
 
 # Without markup, brackets in users' labels and paths stay text.
 stdout = Console(markup=False, emoji=False, highlight=False)
@@ -29,7 +30,7 @@ def print_json(result: Any) -> None:
 def print_table(rows: Iterable[Sequence[object]], headers: Sequence[str] = ()) -> None:
     table = Table(*headers, box=box.SIMPLE_HEAD if headers else None, show_header=bool(headers), show_edge=False)
     for row in rows:
-        table.add_row(*("" if cell is None else str(cell) for cell in row))
+        table.add_row(*("" if cell is None else printable(str(cell)) for cell in row))
     for column in table.columns:
         column.overflow = "fold"
     # A pipe has no width to fit.
@@ -41,9 +42,18 @@ def print_next(*words: object) -> None:
 
 
 class _LogLines(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._broken_files: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
+        if record.name == "edgenet.data.images":  # Every epoch and stage meets a broken file again.
+            if record.getMessage() in self._broken_files:
+                return
+            self._broken_files.add(record.getMessage())
         warning = record.levelno >= logging.WARNING
-        stderr.print(("Warning: " if warning else "") + record.getMessage(), style="yellow" if warning else None)
+        text = ("Warning: " if warning else "") + printable(record.getMessage())
+        stderr.print(text, style="yellow" if warning else None)
 
 
 @contextmanager

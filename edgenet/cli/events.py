@@ -16,6 +16,7 @@ from edgenet.runtime.detections import Detections
 from edgenet.runtime.events import Event, Status
 from edgenet.runtime.sources.recorded import Stills
 from edgenet.runtime.sources.source import Source
+from edgenet.wording import counted, printable
 
 LOGGED_STATUS_SECONDS = 60
 
@@ -29,12 +30,12 @@ class TextResults:
 
     def show(self, event: Event) -> None:
         if isinstance(self._sources[event.channel], Stills):
-            _print_line(_printable(f"{event.source}: {_details(event.result)}"))
+            _print_line(printable(f"{event.source}: {_details(event.result)}"))
         elif (answer := _answer(event.result)) != self._answers.get(event.channel):
             self._answers[event.channel] = answer
             clock = time.strftime("%H:%M:%S", time.localtime(event.timestamp))
             when = clock if event.position is None else f"{event.position:.2f} s"
-            _print_line(_printable(f"{event.source} at {when}: {answer}"))
+            _print_line(printable(f"{event.source} at {when}: {answer}"))
 
     def close(self) -> None:
         sys.stdout.flush()
@@ -83,8 +84,8 @@ class StatusLine:
         for status in self._status():
             if status.results:
                 seconds = self._finished_at.get(status.source, time.monotonic()) - self._began
-                totals = f"{status.results} frames in {seconds:.1f} s, {_figures(status, status.results / seconds)}"
-                stderr.print(_printable(f"{status.source}: {totals}"))
+                totals = f"{counted(status.results, 'frame')} in {seconds:.1f} s"
+                stderr.print(printable(f"{status.source}: {totals}, {_figures(status, status.results / seconds)}"))
 
     def _text(self) -> Text:
         lines = [
@@ -92,7 +93,7 @@ class StatusLine:
             for status in self._status()
             if status.state != "finished"
         ]
-        return Text("\n".join(map(_printable, lines)), style="cyan")
+        return Text("\n".join(map(printable, lines)), style="cyan")
 
 
 def _print_line(line: str) -> None:
@@ -101,7 +102,7 @@ def _print_line(line: str) -> None:
 
 
 def _figures(status: Status, fps: float) -> str:
-    reconnects = f", {status.reconnects} reconnects" if status.reconnects else ""
+    reconnects = f", {counted(status.reconnects, 'reconnect')}" if status.reconnects else ""
     return f"{fps:.1f} FPS, latency {1000 * (status.latency or 0):.0f} ms, {status.dropped} dropped{reconnects}"
 
 
@@ -119,8 +120,3 @@ def _details(result: object) -> str:
     if isinstance(result, Detections) and len(result):
         return ", ".join(f"{label} {share:.0%}" for label, share in zip(result.labels, result.confidence, strict=True))
     return _answer(result)
-
-
-def _printable(text: str) -> str:
-    """File names and labels may hold line breaks, terminal codes or bytes that are no text."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

@@ -11,9 +11,9 @@ import edgenet
 from edgenet.cli import commands
 from edgenet.cli.console import reporting
 from edgenet.errors import EdgenetError, UsageError
+from edgenet.selftest.inventory import BUILD_STACK
 
 MAX_IMAGE_PIXELS = 250_000_000
-BUILD_STACK = {"torch", "torchvision", "timm", "onnx", "onnx_ir", "onnxscript", "safetensors"}
 
 
 class Commands(click.Group):
@@ -53,5 +53,4 @@ def main() -> None:
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")

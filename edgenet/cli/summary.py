@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from edgenet.bundle import BuiltEngine, Bundle, Check
+from edgenet.wording import counted
 
 SLOWER = 1.03
 
@@ -28,7 +29,9 @@ def summary_rows(bundle: Bundle) -> Iterator[tuple[str, str]]:
     mean, std = (",".join(f"{value:.4g}" for value in values) for values in (preprocess.mean, preprocess.std))
     yield "Input", f"{height}x{width}, {batch}, {fit}, {preprocess.color.upper()}, mean {mean}, std {std}"
     if calibration := manifest.calibration:
-        in_float = f"; {len(calibration.float_layers)} layers kept in float" if calibration.float_layers else ""
+        in_float = (
+            f"; {counted(len(calibration.float_layers), 'layer')} kept in float" if calibration.float_layers else ""
+        )
         yield (
             "Calibration",
             f"{calibration.images} images ({calibration.source}), {calibration.method} method{in_float}",

@@ -83,6 +83,7 @@ def _classifier(source: ModelSource) -> Network:
 
 
 def _smaller(size: tuple[int, int], speedup: float) -> tuple[int, int]:
-    """The input gives about half of the speed-up."""
-    height, width = (min(side, INPUT_MULTIPLE * max(2, round(side / speedup**0.25 / INPUT_MULTIPLE))) for side in size)
+    """The input gives as much of the speed-up as it can, down to half its side: few images suffice to adapt to it."""
+    multiples = (max(2, round(side / min(2, speedup**0.5) / INPUT_MULTIPLE)) for side in size)
+    height, width = (min(side, INPUT_MULTIPLE * multiple) for side, multiple in zip(size, multiples, strict=True))
     return height, width

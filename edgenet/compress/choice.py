@@ -15,6 +15,8 @@ TEMPERATURE = 3.0
 # What an INT8 engine pays besides arithmetic, in multiply-accumulates. These only rank cuts; latency is measured.
 COST_PER_ELEMENT = 80
 COST_PER_LAYER = 6e6
+PIXELS_AT_ONCE = 4 * 224 * 224
+"""The backward pass needs every feature map twice over."""
 
 
 def influences(network: nn.Module, batches: Iterable[Tensor]) -> dict[str, Tensor]:
@@ -33,7 +35,7 @@ def influences(network: nn.Module, batches: Iterable[Tensor]) -> dict[str, Tenso
     convs = ((name, module) for name, module in network.named_modules() if isinstance(module, nn.Conv2d))
     hooks = [conv.register_forward_pre_hook(partial(gate, name)) for name, conv in convs]
     network.requires_grad_(False)
-    for batch in batches:
+    for batch in (part for whole in batches for part in whole.split(max(2, PIXELS_AT_ONCE // whole[0, 0].numel()))):
         logarithms = (network(batch) / TEMPERATURE).log_softmax(1)
         direction = (logarithms.detach() / 2).exp() * torch.randn_like(logarithms)
         for name, effect in zip(gates, torch.autograd.grad(logarithms, list(gates.values()), direction), strict=True):

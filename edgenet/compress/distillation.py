@@ -26,12 +26,13 @@ RECIPE = Recipe(
 PIXELS_TO_LEARN_FROM = 160_000_000
 FEWEST_EPOCHS, MOST_EPOCHS = 2, 40
 SMALL_SET = 1000
+GENTLE = RECIPE.changed(batch=16, optimizer="adamw", lr=3e-5, freeze=0.2)
 
 
 def default_recipe(images: int, size: tuple[int, int]) -> Recipe:
-    """About the same work for any set. A small one allows few steps, so they are gentler and of fewer images."""
+    """About the same work for any set. A small one cannot teach features, only spoil them, so it just nudges."""
     epochs = min(MOST_EPOCHS, max(FEWEST_EPOCHS, round(PIXELS_TO_LEARN_FROM / (images * math.prod(size)))))
-    return RECIPE.changed(epochs=epochs, **{"batch": 16, "lr": 3e-4} if images < SMALL_SET else {})
+    return (GENTLE if images < SMALL_SET else RECIPE).changed(epochs=epochs)
 
 
 class Distillation:
@@ -59,12 +60,8 @@ class Distillation:
 
     def batch(self, examples: Sequence[tuple[int, np.random.Generator]]) -> tuple[Tensor, Tensor]:
         """The inputs, and the share of its neighbour that each is blended with."""
-        read = ((self.cache[self.images[index]], random) for index, random in examples)
-        views = [
-            (augmented(image, self.preprocess, RECIPE, random), random.beta(0.4, 1.2))
-            for image, random in read
-            if image is not None
-        ]
+        read = ((self.cache.readable(self.images, index, random)[1], random) for index, random in examples)
+        views = [(augmented(image, self.preprocess, RECIPE, random), random.beta(0.4, 1.2)) for image, random in read]
         images, shares = zip(*views, strict=True)
         return torch.from_numpy(self.preprocess.normalised(np.stack(images))), torch.tensor(shares)
 
@@ -92,10 +89,10 @@ class Distillation:
         with torch.no_grad():
             wanted_logits, *wanted_maps, wanted_last = self._run(self.teacher.to(inputs.device), inputs)
         logits, *maps, last = self._run(module, resized(inputs, self.size))
-        wanted_last = nn.functional.adaptive_avg_pool2d(
-            wanted_last[:, self.final_channels].relu(), (last.shape[2], last.shape[3])
-        )
-        final = divergence(logits, wanted_logits) + _relative_error(last.relu(), wanted_last)
+        last, wanted_last = last.relu(), wanted_last[:, self.final_channels].relu()
+        if last.shape != wanted_last.shape:  # The cells of a smaller input's map cover other parts of the picture.
+            last, wanted_last = last.mean((2, 3)), wanted_last.mean((2, 3))
+        final = divergence(logits, wanted_logits) + _relative_error(last, wanted_last)
         return final, sum(map(_relative_error, maps, wanted_maps)), logits.argmax(1) == wanted_logits.argmax(1)
 
     def _run(self, network: nn.Module, inputs: Tensor) -> list[Tensor]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from edgenet.files import replacing
+from edgenet.files import writing
 
 
 @dataclass(frozen=True)
@@ -40,5 +40,5 @@ def plot(result: CompressResult) -> None:
     axes.set(xlabel="INT8 latency (ms)", ylabel=f"FP32 {result.metric} (%)")
     axes.grid(alpha=0.3)
     axes.legend()
-    with replacing(result.plot) as partial:
-        figure.savefig(partial, dpi=120)
+    with writing(result.plot) as file:
+        figure.savefig(file, dpi=120)

@@ -1,7 +1,6 @@
 """Cut a network in rounds until its INT8 engine is fast enough."""
 
 import logging
-import math
 from functools import partial
 
 from edgenet.compress.images import Material
@@ -25,18 +24,17 @@ def cut_in_rounds(
 ) -> list[Step]:
     """`candidate` is the student's module with its card."""
     steps: list[Step] = []
-    reached = math.prod(original.card.preprocess.size) / math.prod(candidate.card.preprocess.size)
-    for number in range(1, MAX_ROUNDS + 1):
+    reached, size = 1.0, candidate.card.preprocess.size
+    for number in range(size == original.card.preprocess.size, MAX_ROUNDS + 1):  # A smaller input is round 0.
         aim = min(SPEEDUP_PER_ROUND, max(LEAST_PER_ROUND, (speedup / reached) ** CAUTION))
-        if not student.shrink(aim, partial(material.batches, candidate.card.preprocess)):
+        if number and not student.shrink(aim, partial(material.batches, candidate.card.preprocess)):
             break
         before, after = stopwatch.compare(candidate)
         steps = steps or [Step("original", 1.0, before, material.score(original, original))]
         reached = before / after
-        steps.append(
-            Step(f"round {number}", reached, steps[0].latency_ms / reached, material.score(candidate, original))
-        )
-        log.info("Round %d: %.2fx as fast, scoring %.1f against %.1f", number, reached, steps[-1].score, steps[0].score)
+        name, score = f"round {number}" if number else "input {}x{}".format(*size), material.score(candidate, original)
+        steps.append(Step(name, reached, steps[0].latency_ms / reached, score))
+        log.info("%s: %.2fx as fast, scoring %.1f against %.1f", name.capitalize(), reached, score, steps[0].score)
         if reached >= speedup:
             return steps
     raise EdgenetError(

@@ -1,6 +1,7 @@
 """The measured speed of a candidate's INT8 engine."""
 
 import logging
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -15,21 +16,29 @@ from edgenet.pipeline import build
 from edgenet.progress import shown_by
 from edgenet.runtime.engine import load
 
-SECONDS = 3.0
+SECONDS = 1.5
+MOST_TRIES = 8
+UNDISTURBED = 1.08
 
 
 class Stopwatch:
     def __init__(self, original: Network, scratch: Path, backend: str | None, device: str | None) -> None:
         self._scratch, self._backend, self._device = scratch, backend, device
-        self._original = self._timing_bundle(original, "original")
+        self._original, self._quickest = self._timing_bundle(original, "original"), math.inf
 
     def compare(self, candidate: Network) -> tuple[float, float]:
-        """The original's milliseconds and the candidate's, at their quickest: other programs only ever add time."""
-        bundles = self._original, self._timing_bundle(candidate, "candidate")
-        first, second = (load(bundle, self._backend, device=self._device) for bundle in bundles)
-        with first, second:
-            timings = time_interleaved({engine: engine_call(engine) for engine in (first, second)}, SECONDS)
-        return timings[first].p5, timings[second].p5
+        """The original's milliseconds and the candidate's, from the try in which the machine was least disturbed.
+
+        A busy machine slows small layers most, and so changes the ratio too.
+        """
+        bundles, tries = (self._original, self._timing_bundle(candidate, "candidate")), []
+        while len(tries) < 2 or (len(tries) < MOST_TRIES and min(tries)[0] > UNDISTURBED * self._quickest):
+            first, second = (load(bundle, self._backend, device=self._device) for bundle in bundles)
+            with first, second:
+                timings = time_interleaved({engine: engine_call(engine) for engine in (first, second)}, SECONDS)
+            tries.append((timings[first].p50, timings[second].p50))
+        self._quickest = min(self._quickest, min(tries)[0])
+        return min(tries)
 
     def _timing_bundle(self, network: Network, name: str) -> Bundle:
         """Marked as random, so that the build skips calibration."""

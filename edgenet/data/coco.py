@@ -1,6 +1,7 @@
 """Detection sets in COCO's JSON format."""
 
 import logging
+import os
 import re
 from collections import defaultdict
 from pathlib import Path
@@ -18,6 +19,7 @@ log = logging.getLogger(__name__)
 
 OTHER_ANNOTATIONS = ("captions", "person_keypoints", "panoptic", "stuff", "image_info")
 SNIFFED_BYTES = 1 << 20
+MOST_JSON_MIB = 4096
 
 
 class _Entry(BaseModel):
@@ -67,7 +69,7 @@ def split_rank(file: Path, split: Split) -> int | None:
 
 def read_coco(file: Path) -> DetectionSet:
     try:
-        content = _File.model_validate_json(read_text(file))
+        content = _File.model_validate_json(read_text(file, MOST_JSON_MIB))
     except ValidationError as error:
         raise EdgenetError(f"{file} is not COCO JSON with boxes ({list_problems(error)}).") from error
     by_id = {category.id: category.name.strip() for category in sorted(content.categories, key=lambda entry: entry.id)}
@@ -106,7 +108,7 @@ def _locate(file: Path, names: list[str]) -> dict[str, Path]:
     folders += [here / "data"]
     best: dict[str, Path] = {}
     for folder in filter(Path.is_dir, folders):
-        found = {name: path for name in names if (path := folder / name.replace("\\", "/")).is_file()}
+        found = {name: path for name in names if os.path.isfile(path := folder / name.replace("\\", "/"))}
         best = max(best, found, key=len)
         if len(best) == len(names):
             break

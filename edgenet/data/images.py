@@ -2,6 +2,7 @@
 
 import logging
 import os
+import stat
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar
@@ -20,6 +21,7 @@ IMAGE_SUFFIXES = {
     ".avif", ".bmp", ".gif", ".heic", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff",
     ".webp",
 }  # fmt: skip
+MAX_FILE_BYTES = 2 << 30
 
 
 class BrokenImageError(EdgenetError):
@@ -29,6 +31,9 @@ class BrokenImageError(EdgenetError):
 def read_image(path: Path) -> Image:
     """Upright 8-bit BGR pixels, whatever the file's format, depth and EXIF orientation."""
     try:
+        facts = path.stat()
+        if not stat.S_ISREG(facts.st_mode) or facts.st_size > MAX_FILE_BYTES:
+            raise BrokenImageError(f"{path} is not a plain file of at most {MAX_FILE_BYTES >> 30} GiB. Check the path.")
         image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
     except OSError as error:
         raise BrokenImageError(f"Cannot read {path}: {error.strerror}.") from error
@@ -56,7 +61,7 @@ def is_hidden(name: str) -> bool:
 def list_images(folder: Path) -> list[Path]:
     """Image files at any depth, sorted. Hidden entries are left out, and a linked folder is entered once."""
     found, entered = [], set()
-    for parent, subfolders, names in os.walk(folder, followlinks=True):
+    for parent, subfolders, names in os.walk(folder, onerror=_refuse_folder, followlinks=True):
         if (real := os.path.realpath(parent)) in entered:
             subfolders.clear()
             continue
@@ -65,6 +70,10 @@ def list_images(folder: Path) -> list[Path]:
         paths = (Path(parent, name) for name in names if not is_hidden(name))
         found += [path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES]
     return sorted(found)
+
+
+def _refuse_folder(error: OSError) -> None:
+    raise EdgenetError(f"Cannot list {error.filename}: {error.strerror}. Allow reading it, or move it away.") from error
 
 
 def try_read_image(path: Path) -> Image | None:

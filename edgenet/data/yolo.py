@@ -14,7 +14,8 @@ from edgenet.errors import EdgenetError, list_problems
 from edgenet.files import read_text
 
 YAML_SUFFIXES = (".yaml", ".yml")
-MAX_YAML_BYTES = 1 << 20
+MOST_YAML_MIB = 1
+MOST_LIST_MIB = 1024
 OVERHANG = 0.1
 """How far past the image a coordinate may lie. Further out, it must be in other units."""
 
@@ -69,11 +70,9 @@ def read_yolo(file: Path, split: Split) -> DetectionSet:
 
 
 def _describe(file: Path) -> _Description:
-    if file.stat().st_size > MAX_YAML_BYTES:
-        raise EdgenetError(f"{file} is over {MAX_YAML_BYTES >> 20} MiB, so it is no data.yaml.")
     try:
         # BaseLoader builds only strings, so classes called `no` or `007` keep their names.
-        return _Description.model_validate(yaml.load(read_text(file), yaml.BaseLoader))
+        return _Description.model_validate(yaml.load(read_text(file, MOST_YAML_MIB), yaml.BaseLoader))
     except (ValidationError, yaml.YAMLError, RecursionError) as error:
         problem = list_problems(error) if isinstance(error, ValidationError) else " ".join(str(error).split())
         raise EdgenetError(f"{file} is not a data.yaml with names, train and val ({problem}).") from error
@@ -81,10 +80,10 @@ def _describe(file: Path) -> _Description:
 
 def _locate(file: Path, root: str, place: str) -> Path:
     here = file.parent
-    root, place = (os.path.expanduser(text.replace("\\", "/")) for text in (root, place))  # noqa: PTH111
+    root, place = (os.path.expanduser(text.replace("\\", "/")) for text in (root, place))
     # `path` often names a folder on another machine, and Roboflow's exports begin with a spurious `../`.
     for candidate in (here / root / place, here / place, here / place.removeprefix("../")):
-        if candidate.exists():
+        if os.path.exists(candidate):
             return Path(os.path.normpath(candidate))
     raise EdgenetError(f"{file} names {place}, but there is no {here / root / place}. Correct the path.")
 
@@ -96,7 +95,7 @@ def _images_in(place: Path, file: Path) -> list[Path]:
     images = []
     for number, line in _lines(place):
         candidates = [base / line.replace("\\", "/") for base in (place.parent, file.parent)]
-        if (found := next(filter(Path.is_file, candidates), None)) is None:
+        if (found := next(filter(os.path.isfile, candidates), None)) is None:
             raise EdgenetError(
                 f"{place}, line {number}: there is no image {candidates[0]}. Correct or remove the line."
             )
@@ -138,5 +137,5 @@ def _row(numbers: list[float], classes: int) -> tuple[float, ...]:
 
 
 def _lines(file: Path) -> list[tuple[int, str]]:
-    lines = enumerate((line.strip() for line in read_text(file).split("\n")), 1)
+    lines = enumerate((line.strip() for line in read_text(file, MOST_LIST_MIB).split("\n")), 1)
     return [(number, line) for number, line in lines if line and not line.startswith("#")]

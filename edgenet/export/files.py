@@ -47,7 +47,7 @@ def export(
 
     sources = {"fp32": opened.graph("fp32", "tensorrt"), "int8": stored.get("int8-tensorrt")}
     sources |= {} if version.has_precision_flags else {"fp16": stored.get("fp16")}
-    graphs = {name: (opened.read(graph), graph) for name, graph in sources.items() if graph}
+    graphs = {name: (opened.onnx(graph), graph) for name, graph in sources.items() if graph}
     implicit = strip_quantization(graphs["int8"][0]) if "int8" in graphs and version.has_precision_flags else None
     if implicit:
         graphs["int8-implicit"] = implicit.onnx, graphs["int8"][1]
@@ -76,7 +76,7 @@ def export(
 
 
 def _portable(bundle: Bundle, content: bytes, stored: StoredGraph, opset: int) -> onnx.ModelProto:
-    inference_session(content, session_options())  # Refuses what is not a graph, or keeps its weights in other files.
+    inference_session(content, session_options())  # Refuses what is not a graph.
     model = onnx.load_from_string(content)
     take_float_planes(model)
     lower_opset(model, opset)

@@ -1,11 +1,14 @@
 """edgenet's own checkpoint: safetensors whose metadata says what the weights are and how to feed them."""
 
+import hashlib
+from collections.abc import Mapping
 from pathlib import Path
 
+import torch
 from pydantic import ValidationError, field_validator
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
-from torch import nn
+from torch import Tensor, nn
 
 from edgenet.card import ModelCard
 from edgenet.errors import EdgenetError, list_problems
@@ -17,7 +20,7 @@ from edgenet.models.pruning import removed_layers
 from edgenet.preprocess import Record
 
 FORMAT_VERSION = "1"
-VERSION_KEY, HEADER_KEY = "edgenet_format", "edgenet"
+VERSION_KEY, HEADER_KEY, DIGEST_KEY = "edgenet_format", "edgenet", "edgenet_sha256"
 MAX_STAGES, MAX_CHANNELS = 8, 20_000
 
 
@@ -50,8 +53,25 @@ class Header(Record):
 
 
 def save_checkpoint(network: Network, path: Path) -> None:
-    metadata = {VERSION_KEY: FORMAT_VERSION, HEADER_KEY: Header.of(network).model_dump_json()}
-    write_atomically(path, save(plain_tensors(network.module), metadata))
+    header, tensors = Header.of(network).model_dump_json(), plain_tensors(network.module)
+    metadata = {VERSION_KEY: FORMAT_VERSION, HEADER_KEY: header, DIGEST_KEY: _digest(header, tensors)}
+    write_atomically(path, save(tensors, metadata))
+
+
+def read_checked_tensors(path: Path) -> dict[str, Tensor]:
+    """Of a file that has a header. Safetensors itself would not notice a changed byte."""
+    with safe_open(path, "pt") as file:
+        metadata, tensors = file.metadata(), {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    if metadata.get(DIGEST_KEY) not in (None, _digest(metadata[HEADER_KEY], tensors)):
+        raise EdgenetError(f"{path} is damaged: its hash differs from the one that it records. Copy it again.")
+    return tensors
+
+
+def _digest(header: str, tensors: Mapping[str, Tensor]) -> str:
+    digest = hashlib.sha256(header.encode())
+    for name in sorted(tensors):
+        digest.update(tensors[name].flatten().view(torch.uint8).numpy().data)
+    return digest.hexdigest()
 
 
 def plain_tensors(module: nn.Module) -> dict:

@@ -12,19 +12,20 @@ from typing import Any
 import numpy as np
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 import edgenet
+from edgenet.card import ModelCard
 from edgenet.data.sampling import ImagePool, distinct_inputs, stock_pool
-from edgenet.files import cache_folder, replacing
+from edgenet.errors import EdgenetError
+from edgenet.files import WriteError, cache_folder
 from edgenet.importers import csp_correction
+from edgenet.importers.checkpoint import read_checked_tensors, save_checkpoint
 from edgenet.importers.refit import refit_layers
 from edgenet.importers.source import Network
 from edgenet.models.architecture import Architecture
 from edgenet.models.densenet import DenseBlock, DenseNet
 from edgenet.models.name_patterns import DEFAULT_CSPDENSENET
-from edgenet.preprocess import Preprocess
 from edgenet.progress import track
 
 log = logging.getLogger(__name__)
@@ -45,7 +46,7 @@ def converted_network(parent: Network, architecture: Architecture, images: Image
         reorder_channels(parent.module, rank_channels(parent.module))
         inherit(parent.module, module)
         images = (images or stock_pool())[:MAX_IMAGES]
-        count = _refit_or_recall(parent.module, module, images, parent.card.preprocess)
+        count = _refit_or_recall(parent.module, module, images, parent.card)
         how = f"refitted on {count} images ({images.description})"
     weights = f"converted from {parent.card.weights}, {how}; not the paper's"
     return Network(module, parent.card.model_copy(update={"origin": "converted", "weights": weights}))
@@ -60,24 +61,24 @@ def _apply_shipped_correction(parent: DenseNet, child: DenseNet) -> None:
         state[name] += change
 
 
-def _refit_or_recall(parent: DenseNet, child: DenseNet, images: ImagePool, preprocess: Preprocess) -> int:
+def _refit_or_recall(parent: DenseNet, child: DenseNet, images: ImagePool, card: ModelCard) -> int:
     """The cache is keyed by content: the weights, the pixels and the preprocessing."""
+    preprocess = card.preprocess
     inputs = np.stack(list(distinct_inputs(images, preprocess)))
-    key = hashlib.sha256(f"{edgenet.__version__} {child.spec} {preprocess!r}".encode() + inputs.tobytes())
+    key = hashlib.sha256(f"{edgenet.__version__} {child.spec} {card!r}".encode() + inputs.tobytes())
     for tensor in (*parent.state_dict().values(), *child.state_dict().values()):
         key.update(tensor.numpy().tobytes())
     cached = cache_folder() / "converted" / f"{key.hexdigest()[:24]}.safetensors"
     try:
-        child.load_state_dict(load_file(cached))
-    except (OSError, SafetensorError):
+        child.load_state_dict(read_checked_tensors(cached))
+    except (OSError, SafetensorError, EdgenetError, KeyError):
         parts = np.array_split(inputs, -(-inputs[..., 0].size // PIXELS_PER_BATCH))
         batches = track(parts, "Converting DenseNet to CSP", len(parts))
         refit(parent, child, (torch.from_numpy(preprocess.normalised(batch)) for batch in batches))
         try:
-            with replacing(cached) as partial:
-                save_file({name: tensor.contiguous() for name, tensor in child.state_dict().items()}, partial)
-        except OSError as error:
-            log.warning("The converted weights could not be cached in %s: %s.", cached.parent, error.strerror)
+            save_checkpoint(Network(child, card), cached)
+        except WriteError as error:
+            log.warning("%s The next build converts the weights again.", error.cause)
     return len(inputs)
 
 

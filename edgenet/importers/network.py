@@ -11,17 +11,17 @@ import torch
 from torch import nn
 
 from edgenet.card import ModelCard
-from edgenet.data.class_folders import find_split
-from edgenet.data.sampling import ImagePool, open_pool
+from edgenet.data.sampling import ImagePool, pool_of_files
 from edgenet.errors import EdgenetError, UsageError
-from edgenet.files import read_text
 from edgenet.importers import hub, timm_models
-from edgenet.importers.checkpoint import Header, read_header
+from edgenet.importers.checkpoint import Header, read_checked_tensors, read_header
 from edgenet.importers.csp_conversion import converted_network
 from edgenet.importers.darknet import darknet_architecture, load_darknet
+from edgenet.importers.darknet.cfg import read_cfg
 from edgenet.importers.key_matching import MismatchError, Tensors, load_strictly
 from edgenet.importers.source import ModelSource, Network
 from edgenet.importers.weight_files import read_weights
+from edgenet.measure.labelled import open_labelled, training_images
 from edgenet.models import zoo
 from edgenet.models.architecture import IMAGENET, Architecture
 from edgenet.models.densenet import DenseNet
@@ -70,7 +70,7 @@ def is_cfg(arch: str) -> bool:
 
 def find_architecture(name: str) -> Architecture:
     if is_cfg(name):
-        return darknet_architecture(read_text(Path(name).expanduser()), Path(name).name)
+        return darknet_architecture(read_cfg(name), Path(name).name)
     if name.strip().lower().startswith(timm_models.PREFIX):
         return timm_models.timm_architecture(name.partition(":")[2].strip().removeprefix("timm/"))
     return zoo.find(name)
@@ -121,7 +121,7 @@ def untrained_network(source: ModelSource, architecture: Architecture, labels: t
         origin="random",
         weights="random",
     )
-    cfg = read_text(Path(str(source.arch)).expanduser()) if is_cfg(str(source.arch)) else None
+    cfg = read_cfg(str(source.arch)) if is_cfg(str(source.arch)) else None
     return Network(architecture.create(len(labels)).eval(), card, cfg)
 
 
@@ -142,7 +142,7 @@ def _with_random_weights(source: ModelSource, architecture: Architecture) -> Net
 
 
 def _from_checkpoint(source: ModelSource, path: Path, header: Header, images: ImagePool | None) -> Network:
-    saved, tensors = header.card, read_weights(path)
+    saved, tensors = header.card, read_checked_tensors(path)
     labels = source.class_names(len(saved.labels), saved.labels)
     card = saved.model_copy(update={"preprocess": source.preprocess(saved.preprocess), "labels": labels})
     asked = str(source.arch or saved.arch)
@@ -153,7 +153,8 @@ def _from_checkpoint(source: ModelSource, path: Path, header: Header, images: Im
     if header.densenet is None:
         raise UsageError(f"{path} holds {saved.arch}, not {architecture.name}. Leave out --arch.")
     if images is None and saved.training_images and (root := Path(saved.training_images)).is_dir():
-        images = open_pool(find_split(root, "train") or root)
+        open_labelled(root, saved)  # Refuses a folder that is not a set of this model's classes.
+        images = pool_of_files(str(root), training_images(root, saved))
     return _fitted(architecture, tensors, card, path, images)
 
 

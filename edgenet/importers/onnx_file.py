@@ -5,6 +5,7 @@ from pathlib import Path
 import onnx
 from google.protobuf.message import DecodeError
 
+from edgenet.bundle import MAX_FILE_BYTES
 from edgenet.card import ModelCard, Task
 from edgenet.errors import EdgenetError, UsageError
 from edgenet.importers.source import ModelSource
@@ -17,6 +18,8 @@ INTEGER_OPS = {"QuantizeLinear", "DequantizeLinear", "QLinearConv", "ConvInteger
 def load_onnx(source: ModelSource, path: Path) -> tuple[onnx.ModelProto, ModelCard]:
     """The graph in its own opset, taking one float NCHW image of a fixed size. A classifier gives logits."""
     try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise EdgenetError(f"{path} is over {MAX_FILE_BYTES >> 30} GiB, the most that a bundle's graph can hold.")
         model = onnx.load(path, format="protobuf")
         onnx.checker.check_model(model)
     except (OSError, DecodeError, ValueError, onnx.checker.ValidationError) as error:

@@ -20,6 +20,7 @@ from edgenet.measure.results import Energy, Measurement, PacedTiming
 from edgenet.measure.subjects import Baseline, BenchOptions, Subject, baseline_subjects, open_subjects
 from edgenet.measure.subjects import engine_call as engine_call
 from edgenet.measure.timing import Call, time_interleaved, time_paced, time_repeatedly, warm_up
+from edgenet.parallel import CORES
 from edgenet.runtime.engine import Engine
 
 POWER_SECONDS = 2 * NVML_AVERAGING_SECONDS
@@ -61,7 +62,7 @@ def measure(subjects: Sequence[Subject], options: BenchOptions) -> list[Measurem
                 backend_version=_version(engine.backend),
                 precision=engine.precision,
                 hardware=engine.hardware,
-                threads=options.threads or _cores() if options.place == "cpu" else None,
+                threads=options.threads or CORES if options.place == "cpu" else None,
                 batch=subject.batch,
                 streams=subject.streams,
                 latency_ms=latency,
@@ -118,10 +119,6 @@ def _version(backend: str) -> str | None:
     """Of the library that the engine has loaded."""
     library = sys.modules.get("torch" if backend == "pytorch" else backend.replace("-", "_"))
     return str(getattr(library, "__version__", "")).partition("-")[0] or None
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _scores(engine: Engine) -> dict[str, float]:

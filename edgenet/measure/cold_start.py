@@ -11,12 +11,10 @@ from edgenet.backends.cuda.gpu import Device, open_gpu
 from edgenet.measure.results import ColdStart
 from edgenet.measure.sensors import ROOT, sensor_text
 from edgenet.measure.subjects import BenchOptions, Subject
+from edgenet.parallel import child_command
 from edgenet.runtime.engine import load
 
 log = logging.getLogger(__name__)
-
-# The child takes this process's import path before it imports anything, so the current folder supplies no code.
-CHILD = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 
 
 def cold_start(subject: Subject, options: BenchOptions) -> ColdStart | None:
@@ -30,7 +28,7 @@ def cold_start(subject: Subject, options: BenchOptions) -> ColdStart | None:
         "streams": subject.streams,
     }
     start = time.time()
-    command = [sys.executable, "-c", CHILD, *map(str, sys.path)]
+    command = child_command(serve)
     child = subprocess.run(command, input=json.dumps(order), capture_output=True, text=True, errors="replace")
     if child.returncode:
         cause = child.stderr.strip().rpartition("\n")[2] or f"exit status {child.returncode}"

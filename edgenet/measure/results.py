@@ -17,10 +17,11 @@ from edgenet.measure.layer_costs import LayerCosts
 from edgenet.measure.papers import PaperRow
 from edgenet.measure.timing import Amount, Timing
 from edgenet.preprocess import Record
+from edgenet.wording import counted
 
 log = logging.getLogger(__name__)
 
-MAX_RESULTS_BYTES = 256 << 20
+MOST_RESULTS_MIB = 256
 Count = Annotated[int, Field(ge=1, lt=1 << 60)]
 
 
@@ -160,10 +161,8 @@ class Results(Record):
 
 
 def read_results(path: Path) -> Results:
-    if path.is_file() and path.stat().st_size > MAX_RESULTS_BYTES:
-        raise EdgenetError(f"{path} is over {MAX_RESULTS_BYTES >> 20} MiB, so `edgenet bench` did not write it.")
     try:
-        return Results.model_validate_json(read_text(path))
+        return Results.model_validate_json(read_text(path, MOST_RESULTS_MIB))
     except ValidationError as error:
         if any(problem["loc"] == ("format_version",) for problem in error.errors()):
             raise EdgenetError(f"{path} has a results format that this edgenet does not read. Upgrade it.") from error
@@ -176,7 +175,7 @@ def merge(parts: Iterable[Results]) -> Results:
     every = [row for part in parts for row in part.measurements]
     rows = {row.key: row for row in every}
     if repeats := len(every) - len(rows):
-        log.warning("%d measurement(s) were made twice on the same kind of machine. The later ones are kept.", repeats)
+        log.warning("Repeated on the same kind of machine: %s. The later stands.", counted(repeats, "measurement"))
     return Results(
         edgenet_version=", ".join(dict.fromkeys(part.edgenet_version for part in parts)),
         measurements=tuple(rows.values()),

@@ -15,6 +15,7 @@ from edgenet.models.polynet import PolyNet, PolyNetSpec, Polynomial
 CSP_OPTIONS = r"(?(csp)(?:-(?P<fusion>full|first|last))?(?:-g(?P<gamma>0\.\d+))?)"
 
 DEFAULT_GAMMA = 0.25
+MAX_GROWN_CHANNELS = 8000
 DENSENETS = {
     121: DenseNetSpec((6, 12, 24, 16)),
     161: DenseNetSpec((6, 12, 36, 24), growth=48),
@@ -96,6 +97,8 @@ def _densenet(match: re.Match[str]) -> Architecture | None:
         layers, spare = divmod(int(match["small_depth"]) - 4, convolutions_per_step)
         if spare or layers < 1:
             raise UsageError(f"The depth of {match[0]} must be {convolutions_per_step}n + 4, such as 40 or 100.")
+        if 3 * layers * int(match["growth"]) > MAX_GROWN_CHANNELS:
+            raise UsageError(f"{match[0]} is too large: its layers may add {MAX_GROWN_CHANNELS} channels in all.")
         spec = DenseNetSpec((layers,) * 3, int(match["growth"]), bool(match["bc"]), small_images=True, **options)
         converts = match["csp"] and match["bc"] and spec.fusion == "first"
         parent = f"densenet-bc-{match['small_depth']}-{match['growth']}" if converts else None

@@ -45,5 +45,5 @@ def prune_like(network: nn.Module, removed: Sequence[str], tensors: Mapping[str,
     for prefix, layer in network.named_modules():
         if isinstance(layer, Sized):
             stored = {name: (own, tensors.get(f"{prefix}.{name}", own)) for name, own in layer.state_dict().items()}
-            fitting = {name: own.new_empty(new.shape) for name, (own, new) in stored.items() if new.ndim == own.ndim}
+            fitting = {name: own.new_zeros(new.shape) for name, (own, new) in stored.items() if new.ndim == own.ndim}
             replace_tensors(layer, fitting)

@@ -4,10 +4,12 @@ from typing import Any
 
 import edgenet
 from edgenet.backends import choose_backend
-from edgenet.bundle import Bundle, Manifest, writing_bundle
+from edgenet.bundle import Bundle, Manifest, oversized_batch
+from edgenet.errors import UsageError
 from edgenet.pipeline.budget import is_over_budget, over_budget_error
+from edgenet.pipeline.bundle_writer import writing_bundle
 from edgenet.pipeline.engines import check_engine, describe_engine
-from edgenet.pipeline.float_graph import float_graph
+from edgenet.pipeline.float_graph import float_graph, import_model
 from edgenet.pipeline.graphs import GraphWriter
 from edgenet.pipeline.images import choose_images, divide, given_pool
 from edgenet.pipeline.int8 import add_int8
@@ -23,8 +25,10 @@ def build(arch: Any = None, **keywords: Any) -> Bundle:
     pool = given_pool(options)
     with writing_bundle(options.destination) as writer:
         options = trained_if_needed(options)
-        model, card = float_graph(options, pool and divide(pool).calibration)
-        images = choose_images(options, card, pool)
+        imported = import_model(options, pool and divide(pool).calibration)
+        if problem := oversized_batch(options.batch, card := imported.card):
+            raise UsageError(f"The engine would be too large: {problem}. Lower --batch or --imgsz.")
+        images, model = choose_images(options, card, pool), float_graph(imported)
         graphs = GraphWriter(writer, model, card, options)
         manifest = Manifest(
             edgenet_version=edgenet.__version__,

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from edgenet.bundle import Check, Manifest
 from edgenet.errors import EdgenetError
+from edgenet.wording import counted
 
 MOST_IN_FLOAT = 0.5
 """With more than this share of its layers in float, an engine is not INT8 in any useful sense."""
@@ -37,7 +38,7 @@ def over_budget_error(manifest: Manifest, max_drop: float) -> EdgenetError:
     check, float_layers = manifest.check, len(manifest.calibration.float_layers) if manifest.calibration else 0
     assert check is not None
     low, high = check.drop_interval
-    tried = f", even with {float_layers} layers in float" if float_layers else ""
+    tried = f", even with {counted(float_layers, 'layer')} in float" if float_layers else ""
     return EdgenetError(
         f"The engine loses {check.drop:.1f} points ({low:.1f} to {high:.1f}) against FP32{tried}, and --max-drop is "
         f"{max_drop:g}. No bundle was written. Calibrate on images like the real ones, "

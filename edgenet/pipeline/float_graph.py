@@ -3,7 +3,9 @@
 import logging
 import os
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import onnx
@@ -24,11 +26,16 @@ log = logging.getLogger(__name__)
 EXACT = 2e-3
 """Relative error that float32 rounding can explain in a deep network."""
 
-Original = Callable[[Array], list[Array]]
+
+class Imported(NamedTuple):
+    export: Callable[[], onnx.ModelProto]
+    card: ModelCard
+    run: Callable[[Array], list[Array]]
+    """The model as it was given, on a normalised batch."""
 
 
-def float_graph(source: ModelSource, conversion_images: ImagePool | None) -> tuple[ir.Model, ModelCard]:
-    export, card, original = _import(source, conversion_images)
+def float_graph(imported: Imported) -> ir.Model:
+    export, card, original = imported
     images = [image[None] for image in synthetic_pool(2).inputs(card.preprocess)]
     expected = [original(card.preprocess.normalised(image)) for image in images]
     if not all(np.isfinite(output).all() for outputs in expected for output in outputs):
@@ -43,21 +50,21 @@ def float_graph(source: ModelSource, conversion_images: ImagePool | None) -> tup
             f"The ONNX graph of {card.arch} does not compute what the model does (relative error {error:.2g}). "
             "A forward pass that branches on its input's values, or draws random numbers, cannot be exported."
         )
-    return model, card
+    return model
 
 
-def _import(source: ModelSource, images: ImagePool | None) -> tuple[Callable[[], onnx.ModelProto], ModelCard, Original]:
+def import_model(source: ModelSource, conversion_images: ImagePool | None) -> Imported:
     files = [Path(item) for item in (source.weights, source.arch) if isinstance(item, str | os.PathLike)]
     if path := next((file for file in files if file.suffix.lower() == ".onnx"), None):
         from edgenet.importers.onnx_file import load_onnx
 
         proto, card = load_onnx(source, path)
         session = inference_session(proto.SerializeToString(), session_options())
-        return lambda: proto, card, lambda batch: session.run(None, {session.get_inputs()[0].name: batch})
+        return Imported(lambda: proto, card, lambda batch: session.run(None, {session.get_inputs()[0].name: batch}))
 
     # torch takes seconds to import, and an ONNX file has no need of it.
     from edgenet.importers.network import load_network
     from edgenet.importers.torch_export import export_onnx, torch_outputs
 
-    network = load_network(source, images)
-    return lambda: export_onnx(network), network.card, lambda batch: torch_outputs(network, batch)
+    network = load_network(source, conversion_images)
+    return Imported(partial(export_onnx, network), network.card, partial(torch_outputs, network))

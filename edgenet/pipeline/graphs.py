@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 import onnx_ir as ir
 
-from edgenet.bundle import BundleWriter, StoredGraph, graph_key
+from edgenet.bundle import StoredGraph, graph_key
 from edgenet.card import ModelCard
 from edgenet.data.sampling import ImagePool, synthetic_pool
 from edgenet.errors import EdgenetError
@@ -14,6 +14,7 @@ from edgenet.graph.edit import name_of, serialise
 from edgenet.graph.execute import run_model
 from edgenet.graph.fp16 import ToFloat16
 from edgenet.graph.optimise import copy_of, lowered
+from edgenet.pipeline.bundle_writer import BundleWriter
 from edgenet.pipeline.float_graph import EXACT
 from edgenet.pipeline.options import BuildOptions
 from edgenet.quantize.calibrate import Calibrated

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import edgenet
 from edgenet.errors import EdgenetError
 
-BUILD_STACK = ("torch", "timm", "onnx", "onnxscript", "onnxruntime")
+BUILD_STACK = ("torch", "torchvision", "timm", "safetensors", "onnx", "onnx_ir", "onnxscript", "onnxruntime")
 JETPACK_OPENCV = (
     "Run `pip uninstall opencv-python opencv-python-headless`, `pip install 'numpy<2'` and `sudo apt install "
     "libopencv-python`, in a virtual environment made with --system-site-packages."

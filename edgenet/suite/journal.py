@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pydantic import Field
 
 from edgenet.errors import EdgenetError
-from edgenet.files import cache_folder, write_atomically
+from edgenet.files import WriteError, cache_folder, write_atomically
 from edgenet.measure.results import Measurement
 from edgenet.preprocess import Record
 
@@ -60,5 +60,5 @@ class Journal:
             self._path.unlink()
 
     def _save(self) -> None:
-        with suppress(OSError):  # Without a cache, a sweep still runs.
+        with suppress(WriteError):  # Without a cache, a sweep still runs.
             write_atomically(self._path, self._pages.model_dump_json().encode())

@@ -9,7 +9,7 @@ from typing import Any
 from matplotlib.figure import Figure
 from torch.utils.tensorboard import SummaryWriter
 
-from edgenet.files import replacing, write_atomically
+from edgenet.files import write_atomically, writing
 
 log = logging.getLogger(__name__)
 
@@ -52,5 +52,5 @@ class History:
             if axes.lines:
                 axes.legend()
         figure.subplots_adjust(left=0.07, right=0.98, bottom=0.14, top=0.95)
-        with replacing(self.folder / CURVES) as partial:
-            figure.savefig(partial)
+        with writing(self.folder / CURVES) as file:
+            figure.savefig(file)

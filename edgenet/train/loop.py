@@ -22,6 +22,7 @@ from edgenet.train.history import History
 from edgenet.train.learner import Learner
 from edgenet.train.run_folder import RunFolder
 from edgenet.train.task import Job
+from edgenet.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -98,7 +99,9 @@ def fit(job: Job, output: Path, *, seed: int = 0, overwrite: bool = False, ident
 def _opening(job: Job, learner: Learner, first: int, steps: int) -> str:
     if first:
         return "This run has already finished." if first == steps else f"Resuming at step {first} of {steps}."
-    return f"Training {job.network.card.arch} on {len(job.task)} images for {steps} steps ({learner.hardware})."
+    return (
+        f"Training {job.network.card.arch} on {len(job.task)} images for {counted(steps, 'step')} ({learner.hardware})."
+    )
 
 
 def _batches(job: Job, steps: range, seed: int, group: PartialState) -> Iterator[tuple[Tensor, Any]]:

@@ -11,7 +11,7 @@ from accelerate.utils import broadcast_object_list
 from filelock import FileLock, Timeout
 
 from edgenet.errors import EdgenetError
-from edgenet.files import replacing
+from edgenet.files import PARTIAL, writing
 from edgenet.train.history import CURVES, EPOCHS, TENSORBOARD
 
 T = TypeVar("T")
@@ -45,8 +45,8 @@ class RunFolder:
         return broadcast_object_list([value])[0]
 
     def save(self, state: dict[str, Any]) -> None:
-        with replacing(self.state) as partial:
-            torch.save(state | {"settings": self.settings}, partial)
+        with writing(self.state) as file:
+            torch.save(state | {"settings": self.settings}, file)
 
     def begin(self) -> None:
         """Remove any earlier run, once the new one is known to work."""
@@ -70,6 +70,8 @@ class RunFolder:
             raise EdgenetError(
                 f"Cannot write to {self.path}: {error.strerror}. Choose another folder with -o."
             ) from error
+        for abandoned in self.path.glob(f"{PARTIAL}*"):
+            abandoned.unlink()
         if self.overwrite or not (present := self._present()):
             return None
         fix = "Choose another folder with -o, or replace that run with --overwrite."

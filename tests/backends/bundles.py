@@ -5,8 +5,9 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from edgenet.backends.onnxruntime import inference_session, session_options
-from edgenet.bundle import Manifest, writing_bundle
+from edgenet.bundle import Manifest
 from edgenet.card import ModelCard
+from edgenet.pipeline.bundle_writer import writing_bundle
 from edgenet.preprocess import Preprocess
 
 SIZE = (12, 16)

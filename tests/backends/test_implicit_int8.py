@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from onnx import helper, numpy_helper
 
-from edgenet.backends.tensorrt import protobuf
+from edgenet import protobuf
 from edgenet.backends.tensorrt.implicit_int8 import strip_quantization
 from edgenet.errors import EdgenetError
 from tests.backends.bundles import SCALES, expected, images, network, run_onnx

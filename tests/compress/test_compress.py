@@ -2,14 +2,12 @@ import pytest
 import torch
 
 import edgenet
-from edgenet.card import ModelCard
 from edgenet.compress import compress
 from edgenet.compress.speed import Stopwatch
 from edgenet.errors import EdgenetError
-from edgenet.importers.checkpoint import save_checkpoint
-from edgenet.importers.source import Network
-from edgenet.preprocess import Preprocess
-from tests.tiny import COLOURS, colour_network
+from edgenet.importers.network import load_network
+from edgenet.importers.source import ModelSource
+from tests.tiny import write_tiny_checkpoint
 
 
 def count_parameters(network):
@@ -18,16 +16,8 @@ def count_parameters(network):
 
 @pytest.fixture
 def checkpoint(tmp_path):
-    card = ModelCard(
-        arch="densenet-bc-16-8",
-        task="classify",
-        preprocess=Preprocess(size=(32, 32)),
-        labels=COLOURS,
-        origin="user",
-        weights="made",
-    )
-    save_checkpoint(network := Network(colour_network(), card), tmp_path / "colours.safetensors")
-    return tmp_path / "colours.safetensors", count_parameters(network)
+    path = write_tiny_checkpoint(tmp_path / "colours.safetensors")
+    return path, count_parameters(load_network(ModelSource(weights=path)))
 
 
 @pytest.fixture
@@ -51,6 +41,13 @@ def test_a_compressed_checkpoint_builds_and_still_names_the_colours(options, tmp
     assert result.plot.read_bytes().startswith(b"\x89PNG")
     bundle = edgenet.build(weights=result.checkpoint, output=tmp_path / "bundle")
     assert bundle.manifest.check.scores["top1"] == 100
+
+
+def test_a_smaller_input_comes_before_any_cut(options, monkeypatch):
+    monkeypatch.setattr(Stopwatch, "compare", lambda *_: (2.5, 1.0))
+    result = compress(**options | {"imgsz": 96, "shrink_input": True, "speedup": 2.25, "epochs": 1})
+    assert [step.name for step in result.steps] == ["original", "input 64x64", "distilled"]
+    assert load_network(ModelSource(weights=result.checkpoint)).card.preprocess.size == (64, 64)
 
 
 def test_an_interrupted_run_goes_on_without_cutting_again(options, monkeypatch):

@@ -1,3 +1,4 @@
+import os
 import struct
 import subprocess
 import sys
@@ -7,9 +8,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image, ImageOps
 
 from edgenet.data.images import BrokenImageError, list_images, read_image
 from edgenet.data.labels import read_labels
+from edgenet.errors import EdgenetError
 from edgenet.preprocess import Preprocess
 
 
@@ -26,6 +29,30 @@ def test_every_way_of_saving_a_photo_gives_its_pixels(data):
 def test_a_broken_file_is_named(data, name):
     with pytest.raises(BrokenImageError, match=name):
         read_image(data / "odd-images" / "broken" / name)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_exif_orientation_comes_upright_once(tmp_path, orientation):
+    exif, stored = Image.Exif(), np.zeros((40, 100, 3), np.uint8)
+    exif[0x0112], stored[:16, :16] = orientation, 255
+    Image.fromarray(stored).save(tmp_path / "turned.jpg", exif=exif)
+    upright = np.asarray(ImageOps.exif_transpose(Image.open(tmp_path / "turned.jpg")))
+    assert np.abs(read_image(tmp_path / "turned.jpg").astype(int) - upright).mean() < 1
+
+
+def test_a_pipe_among_the_images_is_named_and_not_waited_for(tmp_path):
+    os.mkfifo(tmp_path / "pipe.jpg")
+    with pytest.raises(BrokenImageError, match="not a plain file"):
+        read_image(tmp_path / "pipe.jpg")
+
+
+def test_a_folder_that_cannot_be_listed_is_an_error_and_not_an_empty_class(tmp_path, monkeypatch):
+    def denied(path):
+        raise PermissionError(13, "Permission denied", path)
+
+    with monkeypatch.context() as patch, pytest.raises(EdgenetError, match="Permission denied"):
+        patch.setattr(os, "scandir", denied)
+        list_images(tmp_path)
 
 
 def test_a_huge_image_is_refused_before_it_is_decoded(tiny_bundle, tmp_path):

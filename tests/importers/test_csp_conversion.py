@@ -1,9 +1,18 @@
+import shutil
 from dataclasses import replace
+from functools import partial
 
+import cv2
 import torch
 
-from edgenet.importers.csp_conversion import inherit, rank_channels, refit, reorder_channels
+from edgenet.card import ModelCard
+from edgenet.data.sampling import open_pool
+from edgenet.importers.csp_conversion import converted_network, inherit, rank_channels, refit, reorder_channels
+from edgenet.importers.source import Network
+from edgenet.models.architecture import Architecture
 from edgenet.models.densenet import DenseNet, DenseNetSpec
+from edgenet.preprocess import Preprocess
+from tests.tiny import colour_photo
 
 SPEC = DenseNetSpec((2, 2), growth=8, small_images=True)
 
@@ -33,3 +42,27 @@ def test_refitting_recovers_most_of_what_the_bypass_takes():
     lost = (child(inputs[48:]) - parent(inputs[48:])).norm()
     refit(parent, child, inputs[:48].split(24))
     assert (child(inputs[48:]) - parent(inputs[48:])).norm() < 0.5 * lost
+
+
+def test_the_cache_follows_content_and_not_names(photos, tmp_path, monkeypatch):
+    monkeypatch.setenv("EDGENET_CACHE", str(tmp_path / "cache"))
+    card = ModelCard(
+        arch="a",
+        task="classify",
+        preprocess=Preprocess(size=(16, 16)),
+        labels=tuple("abcde"),
+        origin="user",
+        weights="w",
+    )
+    architecture = Architecture("csp", partial(DenseNet, replace(SPEC, gamma=0.25)))
+
+    def entries_after(folder, weight=0.0):
+        parent = trained_like()[0]
+        parent.classifier.bias[0] = weight
+        converted_network(Network(parent, card), architecture, open_pool(folder))
+        return len(list((tmp_path / "cache/converted").iterdir()))
+
+    moved = shutil.copytree(photos, tmp_path / "moved")
+    assert (entries_after(photos), entries_after(moved), entries_after(moved, weight=1.0)) == (1, 1, 2)
+    cv2.imwrite(str(moved / "red/0.png"), colour_photo("red", 77))
+    assert entries_after(moved) == 3

@@ -11,9 +11,9 @@ from edgenet.backends.session import Layer
 from edgenet.measure.layer_costs import LayerCosts
 from edgenet.measure.report import write_report
 from edgenet.measure.report.page import as_html
-from edgenet.measure.report.table import printable
 from edgenet.measure.report.text import as_csv, as_markdown
 from edgenet.measure.results import Failure
+from edgenet.wording import printable
 from tests.browser import browser_page
 from tests.measure.results import measurement, paper_measurement, results
 

@@ -1,3 +1,4 @@
+import itertools
 import json
 import shutil
 import subprocess
@@ -10,8 +11,9 @@ import torch
 from torch import nn
 
 import edgenet
-from edgenet.bundle import Bundle, writing_bundle
+from edgenet.bundle import Bundle
 from edgenet.errors import EdgenetError, UsageError
+from edgenet.pipeline.bundle_writer import writing_bundle
 from tests.tiny import COLOURS, build_tiny, colour_network, colour_photo
 
 PLAIN = {"mean": (0, 0, 0), "std": (1, 1, 1)}
@@ -112,6 +114,20 @@ def test_an_interrupted_build_leaves_the_earlier_bundle(tiny_bundle, photos, tmp
     with pytest.raises(KeyboardInterrupt):
         build_tiny(folder, calib=photos, imgsz=48)
     assert contents(folder) == before
+
+
+def test_an_error_in_the_middle_of_calibration_leaves_nothing(photos, tmp_path, monkeypatch):
+    calls = itertools.count()
+
+    def failing(path):
+        if next(calls) == 10:
+            raise KeyboardInterrupt
+        return cv2.imread(str(path))
+
+    monkeypatch.setattr("edgenet.data.images.read_image", failing)
+    with pytest.raises(KeyboardInterrupt):
+        build_tiny(tmp_path / "bundle", calib=photos)
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_rebuild_replaces_the_bundles_files_and_keeps_the_users(tiny_bundle, tmp_path):

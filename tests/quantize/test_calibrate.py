@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import onnx
 import onnx_ir as ir
@@ -102,6 +104,19 @@ def test_every_range_method_gives_a_usable_graph(method):
 def test_only_networks_with_depthwise_layers_are_clipped_by_default():
     methods = [calibrate(optimised(network_of([block])), IMAGES).method for block in ("depthwise", "grouped")]
     assert methods == ["mse", "minmax"]
+
+
+def test_memory_does_not_grow_with_the_number_of_images():
+    model = optimised(network_of(["relu"]))
+
+    def peak(count):
+        tracemalloc.start()
+        calibrate(model, (IMAGES[number % len(IMAGES)].copy() for number in range(count)))
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return most
+
+    assert peak(2000) < 1.2 * peak(200)
 
 
 def test_float_layers_keep_their_weights():

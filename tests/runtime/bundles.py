@@ -3,8 +3,9 @@
 import numpy as np
 import onnx.parser
 
-from edgenet.bundle import Manifest, writing_bundle
+from edgenet.bundle import Manifest
 from edgenet.card import ModelCard
+from edgenet.pipeline.bundle_writer import writing_bundle
 from edgenet.preprocess import Preprocess
 
 COLOURS = ("blue", "green", "red")

@@ -1,6 +1,7 @@
 import json
 import logging
 import shutil
+from pathlib import Path
 
 import numpy as np
 import PIL.Image
@@ -21,6 +22,8 @@ from edgenet.preprocess import Preprocess
 from edgenet.train import train
 from edgenet.train.classification import sets
 from edgenet.train.classification.augment import augmented
+from edgenet.train.classification.sets import open_class_set
+from edgenet.train.classification.starting_point import starting_point
 from edgenet.train.classification.teacher import Teacher
 from edgenet.train.recipes import RECIPES, Recipe
 from tests.train.shades import ARCH, COLOURS, write_shades
@@ -63,6 +66,13 @@ def test_new_classes_start_from_a_fitted_head(trained, names, tmp_path):
     data = write_shades(tmp_path / "data", classes=dict(zip(names, COLOURS.values(), strict=False)))
     result = train(weights=trained.checkpoint, data=data, output=tmp_path / "run", **QUICK)
     assert result.history[0]["recall"] == dict.fromkeys(names, 100)
+
+
+def test_a_compressed_network_keeps_its_shape_and_weights_for_new_classes(shades):
+    source = ModelSource(weights=Path(__file__).parents[1] / "formats/checkpoint-1.safetensors")
+    before, after = load_network(source), starting_point(source, open_class_set(str(shades)))
+    assert after.card.labels != before.card.labels
+    torch.testing.assert_close(after.module.features.state_dict(), before.module.features.state_dict())
 
 
 def test_a_student_learns_from_its_teacher_alone(trained, shades, tmp_path):

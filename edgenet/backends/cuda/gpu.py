@@ -13,6 +13,7 @@ from typing import Any
 
 from edgenet.backends.cuda.driver import Driver
 from edgenet.errors import EdgenetError, UsageError
+from edgenet.wording import counted
 
 DRIVERS = {"cuda-bindings": ("bindings", "BindingsDriver"), "pycuda": ("pycuda", "PycudaDriver")}
 
@@ -66,7 +67,7 @@ def load_driver() -> Driver:
 class Gpu:
     def __init__(self, driver: Driver, index: int) -> None:
         if index >= (count := driver.device_count()):
-            raise EdgenetError(f"There is no cuda:{index}: CUDA sees {count} GPU(s), numbered from 0.")
+            raise EdgenetError(f"There is no cuda:{index}: CUDA sees {counted(count, 'GPU')}, numbered from 0.")
         self.driver = driver
         self.facts = driver.describe(index)
         self._index = index

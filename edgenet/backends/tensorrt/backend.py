@@ -10,6 +10,7 @@ from edgenet.backends.session import Job, Layer
 from edgenet.backends.tensorrt.layers import layers_in_log
 from edgenet.backends.tensorrt.library import load_library
 from edgenet.errors import EdgenetError, UsageError
+from edgenet.wording import counted
 
 if TYPE_CHECKING:
     from edgenet.backends.tensorrt.session import TensorRtSession
@@ -66,8 +67,8 @@ class TensorRtBackend:
                 cores = library.trt.Runtime(library.logger).num_DLA_cores
             if place.dla >= cores:
                 raise EdgenetError(
-                    f"There is no dla:{place.dla}: TensorRT {library.version} finds {cores} DLA core(s) on the "
-                    f"{gpu.facts.name}. Use --device cuda:0."
+                    f"There is no dla:{place.dla}: TensorRT {library.version} finds {counted(cores, 'DLA core')} "
+                    f"on the {gpu.facts.name}. Use --device cuda:0."
                 )
 
     def open(self, job: Job) -> "TensorRtSession":

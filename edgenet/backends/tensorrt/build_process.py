@@ -18,9 +18,8 @@ from typing import IO, Any
 from edgenet import progress
 from edgenet.backends.tensorrt.builder import Built, Order, build
 from edgenet.errors import EdgenetError
+from edgenet.parallel import child_command
 
-# The child takes this process's import path before it imports anything, so the current folder supplies no code.
-CHILD = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 MEMORY_ADVICE = (
     "The TensorRT build was killed, most likely because memory ran out. Close other programs (on a Jetson, the "
     "desktop too), raise a container's memory limit, or build the bundle with a smaller --batch or --imgsz."
@@ -28,7 +27,7 @@ MEMORY_ADVICE = (
 
 
 def build_in_child(order: Order) -> Built:
-    command = [sys.executable, "-c", CHILD, *map(str, sys.path)]
+    command = child_command(serve)
     with (
         tempfile.TemporaryFile() as output,
         subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=output, bufsize=0) as child,

@@ -11,7 +11,7 @@ from edgenet.backends.session import Job
 from edgenet.backends.tensorrt.build_process import build_in_child
 from edgenet.backends.tensorrt.builder import Built, Order
 from edgenet.backends.tensorrt.library import load_library
-from edgenet.files import cache_folder, write_atomically
+from edgenet.files import WriteError, cache_folder, write_atomically
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ class Plans:
             Order(self._module, job.onnx(), job.precision, job.input_shape, dynamic, self._device, self._read_timings())
         )
         if built.timing_cache:
-            with suppress(OSError):
+            with suppress(WriteError):
                 write_atomically(self._timings, _digest(built.timing_cache) + built.timing_cache)
         return built
 

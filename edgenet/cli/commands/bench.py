@@ -9,6 +9,7 @@ import edgenet
 from edgenet.cli import options
 from edgenet.cli.console import print_json, print_next
 from edgenet.errors import EdgenetError, UsageError
+from edgenet.wording import counted
 
 PRECISIONS = ("int8", "fp16", "fp32")
 
@@ -96,7 +97,7 @@ def command(
     if slower := [change for change in results.changes if change.verdict == "slower"]:
         raise EdgenetError(f"{len(slower)} of {len(results.changes)} latencies are slower than in {compare}.")
     if results.failures and (paper or compare):
-        raise EdgenetError(f"{len(results.failures)} part(s) of the suite could not be measured.")
+        raise EdgenetError(f"{counted(len(results.failures), 'part')} of the suite could not be measured.")
     return None
 
 
@@ -126,8 +127,8 @@ def _prepare(folder: Path, as_json: bool, **choice: Any) -> None:
     if as_json:
         print_json({"suite": folder, "networks": ready, "failures": [failure.model_dump() for failure in failures]})
     else:
-        click.echo(f"{folder} has {len(ready)} networks ready. Copy it to the device.")
+        click.echo(f"{folder} has {counted(len(ready), 'network')} ready. Copy it to the device.")
         batches = ["--batch", ",".join(map(str, choice["batch"]))] if choice["batch"] else []
         print_next("bench", "--paper", "--suite", folder, *batches)
     if failures:
-        raise EdgenetError(f"{len(failures)} bundle(s) could not be built.")
+        raise EdgenetError(f"{counted(len(failures), 'bundle')} could not be built.")

@@ -13,7 +13,7 @@ from edgenet.cli.console import print_json, print_next, print_table
 @options.model
 @click.option("--data", type=options.PATH, metavar="SET", required=True, help="Images like its own; labels optional.")
 @click.option("--speedup", type=float, metavar="X", required=True, help="Over its own INT8 engine, measured here.")
-@click.option("--shrink-input", is_flag=True, help="Take about half of the speed-up from a smaller input.")
+@click.option("--shrink-input", is_flag=True, help="Take as much as possible from a smaller input.")
 @click.option("--epochs", type=click.IntRange(1), help="Of distillation. Default: up to 40, by the set's size.")
 @options.backend
 @click.option("--seed", type=click.IntRange(0), help="Default: 0.")

@@ -22,9 +22,7 @@ def command(bundle: Path, data: Path, as_json: bool, **engine_options: Any) -> N
     if as_json:
         print_json(result)
         return
-    shown = result | {
-        "broken": f"{len(result['broken'])} files, named above and not scored" if result["broken"] else None
-    }
+    shown = result | {"broken": f"{len(result['broken'])}, named above and not scored" if result["broken"] else None}
     print_table(
         (name, f"{value:.2f}" if isinstance(value, float) else value)
         for name, value in shown.items()

@@ -1,6 +1,5 @@
 """`edgenet predict`: run a bundle on files and cameras."""
 
-import os
 import signal
 import threading
 import time
@@ -14,6 +13,8 @@ import click
 from edgenet.cli import options
 from edgenet.cli.console import stderr
 from edgenet.errors import EdgenetError, UsageError
+from edgenet.parallel import CORES
+from edgenet.wording import counted
 
 if TYPE_CHECKING:
     from edgenet.runtime.sources.source import Source
@@ -116,7 +117,7 @@ def _streams_for(sources: Sequence["Source"]) -> int:
     from edgenet.runtime.sources.recorded import Stills
 
     waiting = sum(len(s.paths) if isinstance(s, Stills) else 1 if s.live else MAX_STREAMS for s in sources)
-    return min(waiting, MAX_STREAMS, os.cpu_count() or 1)
+    return min(waiting, MAX_STREAMS, CORES)
 
 
 @contextmanager
@@ -138,6 +139,6 @@ def _stop_requests() -> Iterator[threading.Event]:
 
 def _require_complete(stream: "Stream", unfinished: bool) -> None:
     if broken := sum(status.broken_files for status in stream.status()):
-        raise EdgenetError(f"{broken} {'file' if broken == 1 else 'files'}, named above, could not be read.")
+        raise EdgenetError(f"{counted(broken, 'file')}, named above, could not be read.")
     if unfinished:
         raise EdgenetError("Stopped before the last frame. The results up to here are complete.")

@@ -1,13 +1,18 @@
 """The syntax of Darknet's .cfg files."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TypeVar
 
 from edgenet.errors import EdgenetError
+from edgenet.files import read_text
 
 T = TypeVar("T", int, float)
 MAX_NUMBER = 1 << 20
+MAX_LAYERS = 2000
+MOST_CFG_MIB = 1
 
 
 @dataclass
@@ -62,6 +67,10 @@ class Section:
         return numbers[0]
 
 
+def read_cfg(path: str | os.PathLike[str]) -> str:
+    return read_text(Path(path).expanduser(), MOST_CFG_MIB)
+
+
 def parse_cfg(text: str, file: str) -> list[Section]:
     """As in Darknet, spaces count for nothing and the first of a repeated option wins."""
     sections: list[Section] = []
@@ -70,6 +79,8 @@ def parse_cfg(text: str, file: str) -> list[Section]:
         option, equals, value = line.partition("=")
         if line.startswith("[") and line.endswith("]"):
             sections.append(Section(file, number, line[1:-1]))
+            if len(sections) > MAX_LAYERS + 1:
+                raise sections[-1].error(f"edgenet takes at most {MAX_LAYERS} layers.")
         elif sections and option and equals:
             sections[-1].options.setdefault(option, (value, number))
         elif line:

@@ -9,25 +9,20 @@ from torch import nn
 
 from edgenet.card import ModelCard
 from edgenet.data.sampling import synthetic_pool
-from edgenet.errors import EdgenetError, UsageError
-from edgenet.files import read_text
+from edgenet.errors import UsageError
 from edgenet.importers.darknet.assembly import assemble, count_classes, set_classes
-from edgenet.importers.darknet.cfg import Section, parse_cfg
+from edgenet.importers.darknet.cfg import Section, parse_cfg, read_cfg
 from edgenet.importers.darknet.weights import load_weights
 from edgenet.importers.source import ModelSource, Network
 from edgenet.models.architecture import Architecture
 from edgenet.preprocess import MAX_INPUT_SIDE, Preprocess
-
-MAX_CFG_BYTES = 1 << 20
 
 
 def load_darknet(source: ModelSource) -> Network:
     """The network of the cfg file `source.arch`, with a .weights file or random weights."""
     assert isinstance(source.arch, str | os.PathLike)
     path = Path(source.arch).expanduser()
-    if path.is_file() and path.stat().st_size > MAX_CFG_BYTES:
-        raise EdgenetError(f"{path} is over {MAX_CFG_BYTES >> 20} MiB, so it is no Darknet cfg.")
-    text = read_text(path)
+    text = read_cfg(path)
     if source.weights is None:
         raise UsageError(f"{path} holds no weights. Give --weights FILE.weights, or --weights random to time it.")
     net, *sections = parse_cfg(text, str(path))

@@ -40,7 +40,8 @@ def load_weights(network: nn.Module, path: Path, cfg_name: str) -> None:
             if actual != expected:
                 raise EdgenetError(
                     f"{path} has {actual:,} bytes, but {cfg_name} needs {expected:,}. "
-                    "The file is cut short, or was trained with another cfg (compare classes= and filters=)."
+                    f"The file {'is cut short, or ' * (actual < expected)}was trained with another cfg "
+                    "(compare classes= and filters=)."
                 )
             file.seek(header)
             values = np.fromfile(file, "<f4")

@@ -14,8 +14,9 @@ from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, NullForma
 from edgenet.measure.layer_costs import FLOAT_FALLBACK
 from edgenet.measure.papers import SETUPS
 from edgenet.measure.report.paper_tables import frontier
-from edgenet.measure.report.table import accuracy, grouped, marked_name, printable
+from edgenet.measure.report.table import accuracy, grouped, marked_name
 from edgenet.measure.results import Measurement
+from edgenet.wording import printable
 
 Rows = Sequence[Measurement]
 

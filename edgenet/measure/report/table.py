@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from edgenet.measure.results import Measurement
+from edgenet.wording import printable
 
 Row = TypeVar("Row")
 Key = TypeVar("Key")
@@ -24,13 +25,12 @@ class Table:
         rows = list(rows)
         every = dict.fromkeys(header for row in rows for header in row)
         headers = [header for header in every if any(row.get(header) is not None for row in rows)]
-        cells = tuple(tuple(printable(row.get(header)) for header in headers) for row in rows)
+        cells = tuple(tuple(_text(row.get(header)) for header in headers) for row in rows)
         return cls(printable(title), tuple(map(printable, headers)), cells, tuple(map(printable, filter(None, notes))))
 
 
-def printable(value: object) -> str:
-    """Results come from other machines, and a control character in them must not reach a terminal."""
-    return "" if value is None else "".join(letter if letter.isprintable() else " " for letter in str(value))
+def _text(cell: object) -> str:
+    return "" if cell is None else printable(str(cell))
 
 
 def figure(value: float | None) -> str | None:

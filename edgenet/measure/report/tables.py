@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from edgenet.measure.report import paper_tables
-from edgenet.measure.report.table import Table, accuracy_cell, figure, grouped, marked_name, marks_explained, printable
+from edgenet.measure.report.table import Table, accuracy_cell, figure, grouped, marked_name, marks_explained
 from edgenet.measure.results import Change, Measurement, Results
+from edgenet.wording import printable
 
 SLOWEST_LAYERS = 15
 

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from edgenet.measure.report.table import printable
 from edgenet.measure.report.tables import sections
 from edgenet.measure.results import Measurement, Results
+from edgenet.wording import printable
 
 FORMULA_START = ("=", "+", "-", "@")
 MARKUP = re.compile(r"[\\`*\[\]<>|&~$#!]|(?<![^\W_])_|_(?![^\W_])|(?<=\w):(?=//)|(?<=www)\.")

@@ -16,6 +16,7 @@ from edgenet.runtime.display.video_file import VideoFile
 from edgenet.runtime.events import Event
 from edgenet.runtime.sources.recorded import Stills, Video
 from edgenet.runtime.sources.source import Source
+from edgenet.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +60,7 @@ class Recorder:
             while self._videos:
                 closers.callback(self._videos.popitem()[1].close)
         if self._pictures and not self._is_file:
-            log.info("Saved %d annotated images in %s", self._pictures, self._destination)
+            log.info("Saved %s in %s", counted(self._pictures, "annotated image"), self._destination)
 
     def _save_picture(self, event: Event, source: Stills) -> None:
         name = source.relative_names[Path(event.source)]

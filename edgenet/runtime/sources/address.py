@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import PurePosixPath
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl
 
 import cv2
 
@@ -70,13 +70,13 @@ def parse_address(text: str) -> Address | None:
 
 def csi_pipeline(url: str) -> str:
     """The GStreamer pipeline for a Jetson's CSI camera, such as `csi://0?width=1920&height=1080&fps=30&flip=2`."""
-    parts = urlsplit(url)
-    given = dict(parse_qsl(parts.query, keep_blank_values=True))
-    if given.keys() - CSI_DEFAULTS.keys() or not all(map(str.isdecimal, [parts.netloc, *given.values()])):
+    sensor, _, query = url.partition("://")[2].partition("?")
+    sensor, given = sensor.removesuffix("/"), dict(parse_qsl(query, keep_blank_values=True))
+    if given.keys() - CSI_DEFAULTS.keys() or not all(map(str.isdecimal, [sensor, *given.values()])):
         raise UsageError(f"Cannot read {redact(url)}. Write csi://0 or csi://0?width=1920&height=1080&fps=30&flip=2.")
     width, height, fps, flip = (CSI_DEFAULTS | given).values()
     return (
-        f"nvarguscamerasrc sensor-id={parts.netloc} ! "
+        f"nvarguscamerasrc sensor-id={sensor} ! "
         f"video/x-raw(memory:NVMM),width={width},height={height},framerate={fps}/1 ! "
         f"nvvidconv flip-method={flip} ! video/x-raw,format=BGRx ! {BGR_SINK} drop=true max-buffers=1 sync=false"
     )

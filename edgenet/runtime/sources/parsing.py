@@ -54,9 +54,9 @@ def _source(given: Any, live: bool, stall_timeout: float) -> Source:
 
 
 def _named_source(given: int | str | os.PathLike[str], stall_timeout: float) -> Source:
-    text = str(given) if isinstance(given, int) else os.path.expanduser(given)  # noqa: PTH111
+    text = str(given) if isinstance(given, int) else os.path.expanduser(given)
     # Unlike Path's methods, these take a pipeline that is too long for a file name.
-    is_folder, is_file = os.path.isdir(text), os.path.isfile(text)  # noqa: PTH112, PTH113
+    is_folder, is_file = os.path.isdir(text), os.path.isfile(text)
     if isinstance(given, int) or not (is_folder or is_file):
         if address := parse_address(text.strip()):
             return Camera(redact(text.strip()), address, stall_timeout)

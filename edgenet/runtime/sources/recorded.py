@@ -12,6 +12,7 @@ from edgenet.data.images import map_images, name_for_opencv
 from edgenet.runtime.frames import as_bgr
 from edgenet.runtime.sources.containers import is_cut_short
 from edgenet.runtime.sources.source import Capture, Source
+from edgenet.wording import counted
 
 # A damaged frame and the end of the file look alike, so reading goes on until this many fail in a row.
 MAX_FAILED_READS = 100
@@ -58,7 +59,7 @@ class Video(Source):
         if not read:
             self.report_broken(f"{self._path} is empty, cut short or neither an image nor a video that OpenCV reads.")
         elif is_cut_short(self._path):
-            self.report_broken(f"{self._path} is cut short: it ends after {read} frames.")
+            self.report_broken(f"{self._path} is cut short: it ends after {counted(read, 'frame')}.")
         elif damaged:
             self.report_broken(f"{self._path} is damaged: {damaged} of its frames could not be decoded.")
 

@@ -1,18 +1,21 @@
 """Random views of training images."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from edgenet.data.images import try_read_image
+from edgenet.errors import EdgenetError
 from edgenet.preprocess import Image, Preprocess
 from edgenet.train.recipes import Recipe
 
 SMALL_INPUT = 64
 MAX_CACHED_BYTES = 1 << 30
 MAX_STRETCH = 4 / 3
+MAX_BROKEN_IN_A_ROW = 100
 
 
 class ImageCache:
@@ -35,6 +38,14 @@ class ImageCache:
             self.images[path] = image
             self.bytes += image.nbytes
         return image
+
+    def readable(self, paths: Sequence[Path], index: int, random: np.random.Generator) -> tuple[int, Image]:
+        """That image with its index, or a random other one if its file is broken."""
+        for _ in range(MAX_BROKEN_IN_A_ROW):
+            if (image := self[paths[index]]) is not None:
+                return index, image
+            index = int(random.integers(len(paths)))
+        raise EdgenetError("Hardly any of the training images can be read. Replace those that are named above.")
 
 
 def augmented(image: Image, preprocess: Preprocess, recipe: Recipe, random: np.random.Generator) -> Image:

@@ -17,6 +17,7 @@ from edgenet.importers.source import ModelSource, Network
 from edgenet.models.architecture import Architecture
 from edgenet.models.head import find_head
 from edgenet.models.polynet import PolyNet
+from edgenet.models.pruning import prune_like, removed_layers
 from edgenet.progress import track
 from edgenet.train.classification.scoring import run_over
 from edgenet.train.classification.sets import ClassSet
@@ -62,6 +63,12 @@ def _grown_polynet(source: ModelSource, architecture: Architecture | None) -> Ne
 
 def _with_new_head(trained: Network, data: ClassSet) -> Network:
     module = saved_architecture(Header.of(trained)).create(len(data.labels)).eval()
+    if (removed := removed_layers(trained.module)) is not None:
+        name, head = find_head(trained.module)
+        resized = {
+            f"{name}.{key}": old.new_zeros(len(data.labels), *old.shape[1:]) for key, old in head.named_parameters()
+        }
+        prune_like(module, removed, trained.module.state_dict() | resized)
     state = module.state_dict()
     kept = {name: tensor for name, tensor in trained.module.state_dict().items() if tensor.shape == state[name].shape}
     module.load_state_dict(state | kept)

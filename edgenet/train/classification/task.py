@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from torchvision.transforms import v2
 
 from edgenet.card import ModelCard
-from edgenet.errors import EdgenetError
 from edgenet.preprocess import Image
 from edgenet.train.classification.augment import ImageCache, augmented
 from edgenet.train.classification.scoring import score
@@ -20,8 +19,6 @@ from edgenet.train.classification.teacher import Teacher
 from edgenet.train.recipes import RECIPES, Recipe
 from edgenet.train.task import Job, Request
 
-MAX_BROKEN_IN_A_ROW = 100
-
 
 class Classification:
     metric = "top1"
@@ -29,7 +26,7 @@ class Classification:
     def __init__(self, data: ClassSet, card: ModelCard, recipe: Recipe, teacher: Teacher | None = None) -> None:
         self.data, self.preprocess, self.recipe, self.teacher = data, card.preprocess, recipe, teacher
         self.fingerprint = data.fingerprint()
-        self.images = ImageCache(card.preprocess)
+        self.paths, self.images = [path for path, _ in data.train], ImageCache(card.preprocess)
         mixes = ((v2.MixUp, recipe.mixup), (v2.CutMix, recipe.cutmix))
         self.mixes = [mix(alpha=alpha, num_classes=len(data.labels)) for mix, alpha in mixes if alpha]
 
@@ -51,13 +48,8 @@ class Classification:
         return score(module, self.data.val, self.preprocess, self.data.labels)
 
     def _example(self, index: int, random: np.random.Generator) -> tuple[Image, int]:
-        """Another example stands in for one whose file is broken."""
-        for _ in range(MAX_BROKEN_IN_A_ROW):
-            path, number = self.data.train[index]
-            if (image := self.images[path]) is not None:
-                return augmented(image, self.preprocess, self.recipe, random), number
-            index = int(random.integers(len(self)))
-        raise EdgenetError(f"Hardly any training image of {self.data.root} can be read.")
+        index, image = self.images.readable(self.paths, index, random)
+        return augmented(image, self.preprocess, self.recipe, random), self.data.train[index][1]
 
 
 def prepare(request: Request) -> Job:

@@ -20,6 +20,7 @@ from edgenet.models.detection.yolo import Detector, map_size
 from edgenet.runtime.detections import select_detections
 from edgenet.runtime.engine import DEFAULT_IOU
 from edgenet.train.classification.augment import ImageCache
+from edgenet.train.classification.scoring import batch_size
 from edgenet.train.detection.anchors import fit_anchors
 from edgenet.train.detection.augment import Sample, augmented
 from edgenet.train.detection.loss import CROWD, detection_loss
@@ -36,8 +37,6 @@ FINETUNE = NEW_HEAD.changed(epochs=20, lr=1e-4, freeze_bn=True)
 FOR_CLASSIFIERS = ("label_smoothing", "mixup", "cutmix", "distillation")
 MOSAIC_SHARE = 0.5
 SCALE_SPREAD = 0.2
-VALIDATION_BATCH = 8
-MAX_BROKEN_IN_A_ROW = 100
 
 
 class Detection:
@@ -68,7 +67,7 @@ class Detection:
         prepared = map_images(lambda frame: (preprocess(frame), frame.shape[:2]), self.val.images)
         readable = ((path, *pair) for path, pair in zip(self.val.images, prepared, strict=True) if pair)
         found = {}
-        while batch := list(islice(readable, VALIDATION_BATCH)):
+        while batch := list(islice(readable, batch_size(preprocess))):
             inputs = torch.from_numpy(preprocess.normalised(np.stack([image for _, image, _ in batch])))
             outputs = (output.cpu().numpy() for output in module(inputs.to(device, memory_format=torch.channels_last)))
             for (path, _, size), boxes, scores in zip(batch, *outputs, strict=True):
@@ -85,15 +84,10 @@ class Detection:
         return augmented(samples, self.card.preprocess, self.recipe, random)
 
     def _sample(self, index: int, random: np.random.Generator) -> Sample:
-        """Another image stands in for one whose file is broken."""
-        for _ in range(MAX_BROKEN_IN_A_ROW):
-            path = self.train.images[index]
-            if (frame := self.images[path]) is not None:
-                objects = self.train.objects[path]
-                classes = np.where(objects.crowd, CROWD, objects.class_id)
-                return frame, np.column_stack([self.train.xyxy(path, frame.shape[:2]), classes])
-            index = int(random.integers(len(self)))
-        raise EdgenetError(f"Hardly any training image of {self.train.source} can be read.")
+        index, frame = self.images.readable(self.train.images, index, random)
+        objects = self.train.objects[path := self.train.images[index]]
+        classes = np.where(objects.crowd, CROWD, objects.class_id)
+        return frame, np.column_stack([self.train.xyxy(path, frame.shape[:2]), classes])
 
 
 def prepare(request: Request) -> Job:

@@ -15,6 +15,7 @@ import pytest
 
 from edgenet.backends.cuda import gpu as cuda_gpu
 from edgenet.backends.tensorrt import backend, build_process, builder, library, plans, session
+from edgenet.parallel import child_command
 from tests.backends.fakes import cuda_drivers, tensorrt
 from tests.backends.fakes.machine import Machine
 
@@ -36,8 +37,9 @@ def fake_gpu(version="10", driver="cuda-bindings", child=False, **hardware):
         patch.delenv("EDGENET_CUDA_DRIVER", raising=False)
         if child:
             patch.setenv(SETTINGS, json.dumps({"version": version, "driver": driver, **hardware}))
-            start = f"from {__name__} import install; gpu = install(); serve()"
-            patch.setattr(build_process, "CHILD", build_process.CHILD.replace("serve()", start))
+            start = f"from {__name__} import install; gpu = install(); main()"
+            command = [word.replace("main()", start) for word in child_command(build_process.serve)]
+            patch.setattr(build_process, "child_command", lambda _: command)
         else:
             patch.setattr(plans, "build_in_child", lambda order: builder.build(order, lambda done, steps: None))
         fresh_library = functools.cache(library.load_library.__wrapped__)  # A real one must keep its first logger.

@@ -1,4 +1,4 @@
-"""Protocol Buffers' wire format: enough to edit an ONNX file on a device that has no onnx package."""
+"""Protocol Buffers' wire format: enough to read and edit an ONNX file on a device that has no onnx package."""
 
 from collections.abc import Iterable
 

@@ -1,0 +1,10 @@
+"""Pieces of messages."""
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def printable(text: str) -> str:
+    """File names, labels and others' results may hold line breaks, terminal codes or bytes that are no text."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
