@@ -7,6 +7,7 @@ import onnx_ir as ir
 
 from edgenet.backends.session import Backend
 from edgenet.bundle import Bundle, Calibration, Check, Manifest
+from edgenet.card import ModelCard
 from edgenet.data.sampling import ImagePool, distinct_inputs, synthetic_pool
 from edgenet.pipeline.budget import float_layer_choices, is_over_budget
 from edgenet.pipeline.engines import check_engine
@@ -14,9 +15,8 @@ from edgenet.pipeline.graphs import GraphWriter
 from edgenet.pipeline.images import Images
 from edgenet.pipeline.options import BuildOptions
 from edgenet.pipeline.sensitivity import rank_layers
-from edgenet.preprocess import Preprocess
 from edgenet.progress import track
-from edgenet.quantize.calibrate import Calibrated, calibrate
+from edgenet.quantize.calibrate import Calibrated, calibrate, default_method
 from edgenet.quantize.targets import TARGETS
 
 log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ def add_int8(
     preprocess, real = manifest.model.preprocess, not manifest.timing_only
     tuning = images.tuning if len(images.tuning) else images.calibration
     if real:
-        calibrated = _calibrated(model, images.calibration, tuning, preprocess, options)
+        calibrated = _calibrated(model, images.calibration, tuning, manifest.model, options)
     else:
         calibrated = calibrate(model, images.calibration.inputs(preprocess), fit=False)
 
@@ -76,14 +76,15 @@ def add_int8(
 
 
 def _calibrated(
-    model: ir.Model, pool: ImagePool, tuning: ImagePool, preprocess: Preprocess, options: BuildOptions
+    model: ir.Model, pool: ImagePool, tuning: ImagePool, card: ModelCard, options: BuildOptions
 ) -> Calibrated:
+    preprocess, method = card.preprocess, options.method or default_method(model.graph, card.task)
     shown = track(distinct_inputs(pool, preprocess), f"Calibrating on {pool.description}", len(pool))
     if not options.qat:
-        return calibrate(model, shown, options.method)
+        return calibrate(model, shown, method)
     from edgenet.train.quantised.fine_tuning import fine_tune, require_differentiable  # Loads torch.
 
     require_differentiable(model, next(synthetic_pool(1).inputs(preprocess)))
-    calibrated, images = calibrate(model, shown, options.method), list(pool[:FINE_TUNING_IMAGES].inputs(preprocess))
+    calibrated, images = calibrate(model, shown, method), list(pool[:FINE_TUNING_IMAGES].inputs(preprocess))
     fine_tune(calibrated, images, list(tuning.inputs(preprocess)) or images[:1], options.qat)
     return calibrated

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import onnx_ir as ir
 
+from edgenet.card import Task
 from edgenet.graph.canonical import AffineToArithmetic
 from edgenet.graph.edit import Array, name_of, operand
 from edgenet.graph.linear import groups_of, is_conv, parameters, set_parameters
@@ -97,17 +98,16 @@ class Calibrated:
         return Grid(np.float32(step), np.uint8(round(min(-low, limit) / step)))
 
 
-def default_method(graph: ir.Graph) -> str:
-    """A wide kernel averages its inputs' rounding noise away, so clipping only costs. A depthwise one cannot."""
+def default_method(graph: ir.Graph, task: Task) -> str:
+    """Clipping pays where depthwise kernels cannot average rounding noise away, but it costs detectors rare objects."""
     depthwise = (is_conv(node) and groups_of(node) > 1 and parameters(node)[0].shape[1] == 1 for node in graph)
-    return "mse" if any(depthwise) else "minmax"
+    return "mse" if task == "classify" and any(depthwise) else "minmax"
 
 
-def calibrate(model: ir.Model, images: Iterable[Image], method: str | None = None, fit: bool = True) -> Calibrated:
+def calibrate(model: ir.Model, images: Iterable[Image], method: str = "minmax", fit: bool = True) -> Calibrated:
     """Ranges come from all the images, which are read once; weights are fitted on the first `FITTING_IMAGES`."""
     model = AddScalesAfterActivations()(copy_of(model)).model
     graph, kept, count = model.graph, [], 0
-    method = method or (default_method(graph) if fit else "minmax")
 
     def keeping_the_first() -> Iterator[Image]:
         nonlocal count

@@ -11,7 +11,7 @@ from edgenet.backends.onnxruntime import inference_session, session_options
 from edgenet.errors import EdgenetError
 from edgenet.graph.edit import constant, serialise
 from edgenet.graph.execute import run_model
-from edgenet.quantize.calibrate import calibrate
+from edgenet.quantize.calibrate import calibrate, default_method
 from edgenet.quantize.ranges import METHODS
 from edgenet.quantize.targets import ONNXRUNTIME, OPENVINO, TARGETS, TENSORRT
 from edgenet.quantize.tensorrt_rules import rule_violations
@@ -101,9 +101,10 @@ def test_every_range_method_gives_a_usable_graph(method):
     assert error_of(calibrate(model, IMAGES, method).graph_for(OPENVINO), model) < 0.1
 
 
-def test_only_networks_with_depthwise_layers_are_clipped_by_default():
-    methods = [calibrate(optimised(network_of([block])), IMAGES).method for block in ("depthwise", "grouped")]
-    assert methods == ["mse", "minmax"]
+def test_only_classifiers_with_depthwise_layers_are_clipped_by_default():
+    cases = [("depthwise", "classify"), ("depthwise", "detect"), ("grouped", "classify")]
+    methods = [default_method(optimised(network_of([block])).graph, task) for block, task in cases]
+    assert methods == ["mse", "minmax", "minmax"]
 
 
 def test_memory_does_not_grow_with_the_number_of_images():
