@@ -162,6 +162,13 @@ class Bundle:
             )
         return cls(folder, manifest)
 
+    def require_weights(self) -> None:
+        if self.manifest.timing_only:
+            raise EdgenetError(
+                f"{self.folder} has random weights and is for timing only (`edgenet bench`). "
+                "Build it with real --weights to predict."
+            )
+
     def graph(self, precision: str, target: str) -> StoredGraph:
         if found := self.manifest.graphs.get(graph_key(precision, target)):
             return found

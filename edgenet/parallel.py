@@ -5,6 +5,8 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import islice
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -16,13 +18,26 @@ WORKERS = min(8, CORES)
 
 def in_parallel(work: Callable[[T], U], items: Iterable[T], workers: int = WORKERS) -> Iterator[U]:
     """Only a few items are in flight, so memory does not grow with their number."""
-    with ThreadPoolExecutor(workers) as pool:
-        pending: deque[Future[U]] = deque()
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > workers:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)
+    with working_ahead(work, items, workers, workers) as results:
+        yield from results
+
+
+@contextmanager
+def working_ahead(
+    work: Callable[[T], U], items: Iterable[T], ahead: int, workers: int = WORKERS
+) -> Iterator[Iterator[U]]:
+    """The work starts at once, and stays that many items ahead of whoever takes the results."""
+    pool, remaining = ThreadPoolExecutor(workers), iter(items)
+
+    def results(pending: deque[Future[U]]) -> Iterator[U]:
+        while pending:
+            pending.extend(pool.submit(work, item) for item in islice(remaining, 1))
+            yield pending.popleft().result()
+
+    try:
+        yield results(deque(pool.submit(work, item) for item in islice(remaining, ahead)))
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def child_command(main: Callable[[], None]) -> list[str]:

@@ -73,6 +73,21 @@ def _compile(job: Job, settings: dict[str, str]) -> Any:
         raise EdgenetError(f"OpenVINO cannot compile {job.graph.name}: {cause} Try --backend onnxruntime.") from error
 
 
+def _engine(job: Job, settings: dict[str, str]) -> Any:
+    if job.precision != "int8":  # Only the INT8 transformations are slow enough to be worth a copy on disk.
+        return _compile(job, settings)
+    compiled = None
+
+    def export() -> bytes:
+        nonlocal compiled
+        compiled, stream = _compile(job, settings), io.BytesIO()
+        compiled.export_model(stream)
+        return stream.getvalue()
+
+    blob = EngineCache(job, "openvino", {"version": _library().get_version(), "cpu": cpu_name()}, ".blob").get(export)
+    return compiled or _core().import_model(io.BytesIO(blob), "CPU", settings)
+
+
 class OpenVinoSession:
     def __init__(self, compiled: Any, streams: int) -> None:
         self.hardware = cpu_name()
@@ -106,21 +121,10 @@ class OpenVinoBackend(CpuBackend):
     name = target = "openvino"
 
     def open(self, job: Job) -> OpenVinoSession:
-        settings = _settings(job)
-        if job.precision != "int8":  # Only the INT8 transformations are slow enough to be worth a copy on disk.
-            return OpenVinoSession(_compile(job, settings), job.streams)
-
-        def export() -> bytes:
-            stream = io.BytesIO()
-            _compile(job, settings).export_model(stream)
-            return stream.getvalue()
-
-        facts = {"version": _library().get_version(), "cpu": cpu_name()}
-        engine = EngineCache(job, self.name, facts, ".blob").get(export)
-        return OpenVinoSession(_core().import_model(io.BytesIO(engine), "CPU", settings), job.streams)
+        return OpenVinoSession(_engine(job, _settings(job)), job.streams)
 
     def layers(self, job: Job) -> list[Layer]:
-        compiled = _compile(job, _settings(job) | {"PERF_COUNT": "YES"})
+        compiled = _engine(job, _settings(job) | {"PERF_COUNT": "YES"})
         times, layers = _profile(compiled.create_infer_request(), job), []
         constants: set[str] = set()
         for operation in compiled.get_runtime_model().get_ordered_ops():

@@ -1,5 +1,7 @@
 """The command group, and the mapping of errors to exit codes."""
 
+import atexit
+import gc
 import importlib
 import os
 import pkgutil
@@ -48,6 +50,9 @@ class Commands(click.Group):
 @click.version_option(edgenet.__version__, prog_name="edgenet")
 def main() -> None:
     """Take a CNN to the edge. Start with: edgenet build --arch cspdensenet --int8"""
+    # Importing torch and editing graphs make a million objects, which the collector would visit again and again.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     os.environ.setdefault("OPENCV_IO_MAX_IMAGE_PIXELS", str(MAX_IMAGE_PIXELS))
     # edgenet names what went wrong itself; these libraries' own chatter would bury that.
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")

@@ -45,7 +45,9 @@ class Stopwatch:
         checkpoint = self._scratch / f"{name}.safetensors"
         save_checkpoint(replace(network, card=network.card.model_copy(update={"origin": "random"})), checkpoint)
         with _silently():
-            return build(weights=checkpoint, backend=self._backend, device=self._device, output=self._scratch / name)
+            return build(
+                weights=checkpoint, backend=self._backend, device=self._device, timed=False, output=self._scratch / name
+            )
 
 
 @contextmanager

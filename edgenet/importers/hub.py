@@ -8,12 +8,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
-from timm.data import ImageNetInfo, infer_imagenet_subset
-from timm.models import get_pretrained_cfg, list_pretrained
+import huggingface_hub
 
 from edgenet.errors import EdgenetError
-from edgenet.importers.timm_models import timm_preprocess
+from edgenet.importers.timm_models import timm, timm_preprocess
 from edgenet.preprocess import Preprocess
 
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(?<!\.safetensors)(?<!\.pt)(?<!\.pth)(?<!\.tar)(?<!\.ckpt)(?<!\.bin)")
@@ -41,7 +39,7 @@ class Publication:
     @classmethod
     def of(cls, config: Mapping[str, Any]) -> "Publication":
         labels, ids = tuple(map(str, config.get("label_names") or ())), ()
-        if not labels and (subset := infer_imagenet_subset(dict(config))):
+        if not labels and (subset := timm().data.infer_imagenet_subset(dict(config))):
             labels, ids = imagenet_classes(subset)  # type: ignore[assignment]
         preprocess = timm_preprocess(config)
         return cls(config["architecture"], preprocess, int(config["num_classes"]), labels, ids, config.get("license"))
@@ -50,7 +48,7 @@ class Publication:
 def describe(hub_id: str) -> Publication:
     """From timm's own registry where that has the weights, and otherwise from the repository's config.json."""
     owner, _, name = hub_id.partition("/")
-    if owner == "timm" and name in list_pretrained() and (listed := get_pretrained_cfg(name)):
+    if owner == "timm" and name in timm().list_pretrained() and (listed := timm().get_pretrained_cfg(name)):
         elsewhere = listed.hf_hub_id != hub_id or bool(listed.hf_hub_filename)
         return replace(Publication.of(listed.to_dict()), kept_elsewhere=elsewhere)
     path = _download(hub_id, "config.json")
@@ -73,7 +71,7 @@ def download_weights(hub_id: str) -> Path:
 
 def imagenet_classes(subset: str = "imagenet-1k") -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The short names, and their WordNet ids."""
-    info = ImageNetInfo(subset)
+    info = timm().data.ImageNetInfo(subset)
     ids = tuple(info.label_names())
     return tuple(info.label_name_to_description(wordnet_id).split(",")[0] for wordnet_id in ids), ids
 
@@ -81,8 +79,8 @@ def imagenet_classes(subset: str = "imagenet-1k") -> tuple[tuple[str, ...], tupl
 def _download(hub_id: str, name: str) -> Path:
     """The cached file if there is one, so that later builds need no network."""
     try:
-        cached = try_to_load_from_cache(hub_id, name)
-        return Path(cached if isinstance(cached, str) else hf_hub_download(hub_id, name))
+        cached = huggingface_hub.try_to_load_from_cache(hub_id, name)
+        return Path(cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(hub_id, name))
     except Exception as error:  # HTTP, socket, validation and disk errors share no narrower base.
         raise EdgenetError(
             f"There is no file {hub_id}, and the Hugging Face hub gave no {name} under that name: "

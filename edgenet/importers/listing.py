@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from edgenet.errors import EdgenetError
+from edgenet.importers.network import find_architecture
 from edgenet.importers.source import ModelSource
 from edgenet.measure.papers import find_paper_row
 from edgenet.models import zoo
@@ -16,9 +17,6 @@ def list_models(
     names: Sequence[str] = (), task: str | None = None, size: tuple[int, int] | None = None
 ) -> list[dict[str, Any]]:
     """The whole zoo, or the named networks, which may also be timm's or Darknet cfg files."""
-    if names:
-        from edgenet.importers.network import find_architecture  # Loads timm, which takes longer than the zoo does.
-
     found = [find_architecture(name) for name in names] or [zoo.find(name) for name in zoo.names()]
     return [_row(architecture, size, bool(names)) for architecture in found if task in (None, architecture.task)]
 

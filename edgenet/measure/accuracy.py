@@ -1,16 +1,24 @@
 """Accuracy of a bundle on labelled images."""
 
+import math
 import os
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from edgenet.bundle import Bundle
 from edgenet.data.images import try_read_image
 from edgenet.errors import EdgenetError
 from edgenet.measure.detection import EVAL_CONFIDENCE
 from edgenet.measure.labelled import open_labelled
-from edgenet.parallel import WORKERS, in_parallel
+from edgenet.parallel import WORKERS, in_parallel, working_ahead
+from edgenet.preprocess import Image
 from edgenet.progress import track
 from edgenet.runtime.engine import load
+
+PIXELS_AHEAD = 1 << 25
+Prepared = list[tuple[Path, Image, tuple[int, int]]]
 
 
 def evaluate(bundle: str | os.PathLike[str], data: str | os.PathLike[str], **options: Any) -> dict[str, Any]:
@@ -18,20 +26,27 @@ def evaluate(bundle: str | os.PathLike[str], data: str | os.PathLike[str], **opt
 
     `options` are those of `edgenet.load`.
     """
-    # Whole images in parallel beat one image on every core, and decoding overlaps with them.
-    options.setdefault("streams", WORKERS)
-    with load(bundle, **options) as engine:
-        dataset, batch = open_labelled(Path(data), engine.card), engine.bundle.manifest.batch
+    opened = Bundle.open(bundle)
+    opened.require_weights()
+    card, batch = opened.manifest.model, opened.manifest.batch
+    dataset, summaries = open_labelled(Path(data), card), {}
+    starts = range(0, len(dataset.images), batch)
 
-        def summarise(start: int) -> dict[Path, Any]:
-            paths = dataset.images[start : start + batch]
-            frames = {path: frame for path in paths if (frame := try_read_image(path)) is not None}
-            results = engine(list(frames.values()), confidence=EVAL_CONFIDENCE)
-            return {path: dataset.summarise(path, result) for path, result in zip(frames, results, strict=True)}
+    def prepare(start: int) -> Prepared:
+        frames = ((path, try_read_image(path)) for path in dataset.images[start : start + batch])
+        return [(path, card.preprocess(frame), frame.shape[:2]) for path, frame in frames if frame is not None]
 
-        starts = range(0, len(dataset.images), batch)
-        summaries = {}
-        for part in track(in_parallel(summarise, starts, WORKERS + 1), "Evaluating", len(starts)):
+    def summarise(prepared: Prepared) -> dict[Path, Any]:
+        outputs = engine.run(np.stack([image for _, image, _ in prepared]))
+        return {
+            path: dataset.summarise(path, engine.interpret([output[row] for output in outputs], size, EVAL_CONFIDENCE))
+            for row, (path, _, size) in enumerate(prepared)
+        }
+
+    # Images are decoded while the engine loads. Whole images side by side beat one image on every core.
+    ahead = max(1, PIXELS_AHEAD // (batch * math.prod(card.preprocess.size)))
+    with working_ahead(prepare, starts, ahead) as batches, load(opened, **{"streams": WORKERS} | options) as engine:
+        for part in track(in_parallel(summarise, filter(None, batches), WORKERS + 1), "Evaluating", len(starts)):
             summaries.update(part)
     if not summaries:
         raise EdgenetError(f"No image of {data} could be read.")

@@ -46,5 +46,5 @@ def build(arch: Any = None, **keywords: Any) -> Bundle:
             manifest = manifest.model_copy(update={"check": check})
         if manifest.check and is_over_budget(manifest.check, options.max_drop):
             raise over_budget_error(manifest, options.max_drop)
-        engine = describe_engine(writer.stage(manifest), backend, options.device)
+        engine = describe_engine(writer.stage(manifest), backend, options.device) if options.timed else None
         return writer.publish(manifest.model_copy(update={"engine": engine}))

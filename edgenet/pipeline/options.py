@@ -29,6 +29,8 @@ class BuildOptions(ModelSource):
     batch: int = 1
     dynamic_batch: bool = False
     output: str | os.PathLike[str] | None = None
+    timed: bool = True
+    """Whether the engine is listed and timed here. Callers that time it themselves have no use for that."""
 
     def __post_init__(self) -> None:
         if self.int8 + self.fp16 + self.fp32 > 1:

@@ -47,7 +47,7 @@ class Engine:
 
         A frame is a uint8 array in OpenCV's order (BGR, BGRA or grey) or a PIL image.
         """
-        self._require_weights()
+        self.bundle.require_weights()
         if is_frame(frames) or not isinstance(frames, Sequence | np.ndarray) or isinstance(frames, str | bytes):
             return self([frames], confidence=confidence, iou=iou)[0]
         results = []
@@ -81,7 +81,7 @@ class Engine:
         if they are `live`, and reconnect after `stall_timeout` seconds of silence. If every source is still failing
         `wait` seconds after the start and none has given a frame, the stream raises EdgenetError.
         """
-        self._require_weights()
+        self.bundle.require_weights()
         parsed = parse_sources(sources, live=live, stall_timeout=stall_timeout)
         scheduler = Scheduler(parsed, self.card.preprocess, self.run, self.bundle.manifest.batch, self._job.streams)
         stream = Stream(scheduler, partial(self.interpret, confidence=confidence, iou=iou), wait)
@@ -128,13 +128,6 @@ class Engine:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-    def _require_weights(self) -> None:
-        if self.bundle.manifest.timing_only:
-            raise EdgenetError(
-                f"{self.bundle.folder} has random weights and is for timing only (`edgenet bench`). "
-                "Build it with real --weights to predict."
-            )
 
     def _check_known_answer(self) -> None:
         image, expected = self.bundle.known_answer()

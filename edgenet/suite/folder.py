@@ -44,7 +44,7 @@ class Entry:
         arch, _, side = self.name.partition("@")
         size, architecture = (int(side), int(side)), zoo.find(arch)
         # The graphs are the same whichever back end is named, and an INT8 bundle holds the float ones too.
-        build(arch, weights="random", imgsz=size, batch=self.batch, device="cpu", output=self._bundle)
+        build(arch, weights="random", imgsz=size, batch=self.batch, device="cpu", timed=False, output=self._bundle)
         cost, paper = count_architecture(architecture, size), find_paper_row(arch, int(side))
         assert paper is not None
         model = SuiteModel(

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import torch
-from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 
 from edgenet.data.sampling import pool_of_files
@@ -82,6 +81,8 @@ def _with_new_head(trained: Network, data: ClassSet) -> Network:
 @torch.no_grad()
 def _fit_head(network: Network, data: ClassSet) -> None:
     """Logistic regression on the features as they are. A random head's first gradients would spoil them."""
+    from sklearn.linear_model import LogisticRegression  # Slow to import, and most runs fit no head.
+
     _, head = find_head(network.module)
     seen: list[Tensor] = []
 
