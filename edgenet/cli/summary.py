@@ -34,7 +34,7 @@ def summary_rows(bundle: Bundle) -> Iterator[tuple[str, str]]:
         )
         yield (
             "Calibration",
-            f"{calibration.images} images ({calibration.source}), {calibration.method} method{in_float}",
+            f"{calibration.images} images ({calibration.source}), {calibration.method} ranges{in_float}",
         )
     sizes = {key.partition("-")[0]: bundle.size(graph) for key, graph in manifest.graphs.items()}
     yield "Size", ", ".join(f"{size / 1e6:.3g} MB in {name.upper()}" for name, size in reversed(sizes.items()))

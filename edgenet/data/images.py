@@ -34,7 +34,8 @@ def read_image(path: Path) -> Image:
         facts = path.stat()
         if not stat.S_ISREG(facts.st_mode) or facts.st_size > MAX_FILE_BYTES:
             raise BrokenImageError(f"{path} is not a plain file of at most {MAX_FILE_BYTES >> 30} GiB. Check the path.")
-        image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
+        content = path.read_bytes()
+        image = None if _is_cut_jpeg(content) else cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR)
     except OSError as error:
         raise BrokenImageError(f"Cannot read {path}: {error.strerror}.") from error
     except cv2.error as error:
@@ -44,6 +45,15 @@ def read_image(path: Path) -> Image:
     if image is None:
         raise BrokenImageError(f"{path} is empty, cut short or not an image that OpenCV reads. Save it as JPEG or PNG.")
     return np.asarray(image)
+
+
+def _is_cut_jpeg(content: bytes) -> bool:
+    """JetPack's OpenCV 4.8 decodes half a JPEG without complaint, and fills in the rest."""
+    start = 2
+    # Past the headers, since a thumbnail in them has an end marker of its own.
+    while content[start : start + 1] == b"\xff" and content[start + 1 : start + 2] not in (b"\xda", b"\xff"):
+        start += 2 + int.from_bytes(content[start + 2 : start + 4], "big")
+    return content.startswith(b"\xff\xd8") and content.find(b"\xff\xd9", start) < 0
 
 
 def name_for_opencv(path: Path) -> str:

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import zlib
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
@@ -38,6 +39,17 @@ def test_every_exif_orientation_comes_upright_once(tmp_path, orientation):
     Image.fromarray(stored).save(tmp_path / "turned.jpg", exif=exif)
     upright = np.asarray(ImageOps.exif_transpose(Image.open(tmp_path / "turned.jpg")))
     assert np.abs(read_image(tmp_path / "turned.jpg").astype(int) - upright).mean() < 1
+
+
+def test_half_a_jpeg_is_refused_even_by_a_lenient_opencv(tmp_path, monkeypatch):
+    whole = cv2.imencode(".jpg", np.random.default_rng(0).integers(0, 255, (64, 64, 3), np.uint8))[1].tobytes()
+    with_thumbnail = whole[:2] + b"\xff\xe1" + struct.pack(">H", len(whole) + 2) + whole + whole[2:]
+    (path := tmp_path / "photo.jpg").write_bytes(with_thumbnail + b"a phone's trailer \xff\xda")
+    image = read_image(path)
+    monkeypatch.setattr(cv2, "imdecode", lambda *_: image)
+    path.write_bytes(with_thumbnail[:-100])
+    with pytest.raises(BrokenImageError, match="cut short"):
+        read_image(path)
 
 
 def test_a_pipe_among_the_images_is_named_and_not_waited_for(tmp_path):
