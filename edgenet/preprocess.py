@@ -22,7 +22,9 @@ Deviation = Annotated[float, Field(gt=0)]
 class Record(BaseModel):
     """Immutable data that is stored on disk and validated strictly when read back."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True, protected_namespaces=()
+    )
 
 
 @dataclass(frozen=True)
