@@ -1,6 +1,5 @@
 """The command group, and the mapping of errors to exit codes."""
 
-import atexit
 import gc
 import importlib
 import os
@@ -52,7 +51,6 @@ def main() -> None:
     """Take a CNN to the edge. Start with: edgenet build --arch cspdensenet --int8"""
     # Importing torch and editing graphs make a million objects, which the collector would visit again and again.
     gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
     os.environ.setdefault("OPENCV_IO_MAX_IMAGE_PIXELS", str(MAX_IMAGE_PIXELS))
     # edgenet names what went wrong itself; these libraries' own chatter would bury that.
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
