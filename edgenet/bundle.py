@@ -142,7 +142,8 @@ class Bundle:
         folder = Path(folder).expanduser()
         path = folder / MANIFEST
         if not path.is_file():
-            reason = f"it has no {MANIFEST}" if folder.is_dir() else "there is no such folder"
+            absent = "it is a file" if folder.exists() else "there is no such folder"
+            reason = f"it has no {MANIFEST}" if folder.is_dir() else absent
             raise EdgenetError(f"{folder} is not a bundle: {reason}. Give the folder that `edgenet build` wrote.")
         try:
             fields = json.loads(read_text(path))

@@ -30,9 +30,9 @@ KINDS: dict[str, LayerKind] = {
     "Pooling": "pool",
 }
 PRECISIONS = {"u8": "int8", "i8": "int8", "f16": "fp16", "f32": "fp32"}
-PROFILED_SPELLS = 3
-RUNS_IN_A_SPELL = 7
-SPELL_MILLISECONDS = 300
+PROFILED_SPELLS = 5
+RUNS_IN_A_SPELL = 4
+SPELL_MILLISECONDS = 200
 
 
 @functools.cache
@@ -140,7 +140,7 @@ class OpenVinoBackend(CpuBackend):
 
 
 def _profile(request: Any, job: Job) -> dict[str, float]:
-    """Mean milliseconds by layer, over the quickest of a few spells of runs, which no other program stalled."""
+    """Mean milliseconds by layer, over the quickest for it of a few spells of runs: another program may stall any."""
     images, done = np.zeros(job.input_shape, np.uint8), 0
 
     def totals_after(runs: int) -> dict[str, float]:
@@ -154,5 +154,4 @@ def _profile(request: Any, job: Job) -> dict[str, float]:
     first = totals_after(1)
     runs = max(1, min(RUNS_IN_A_SPELL, int(SPELL_MILLISECONDS / request.latency)))
     totals = [first, *(totals_after(runs) for _ in range(PROFILED_SPELLS))]
-    spells = ({name: max(0.0, end[name] - start[name]) / runs for name in end} for start, end in pairwise(totals))
-    return min(spells, key=lambda times: sum(times.values()))
+    return {name: max(0.0, min(end[name] - start[name] for start, end in pairwise(totals))) / runs for name in first}

@@ -65,7 +65,8 @@ class StatusLine:
 
     def __init__(self, status: Callable[[], Sequence[Status]]) -> None:
         self._status = status
-        self._began = self._logged_at = time.monotonic()
+        self._logged_at = time.monotonic()
+        self._began_at = {one.source: self._logged_at for one in status()}
         self._finished_at: dict[str, float] = {}
         self._live = Live(console=stderr, get_renderable=self._text, transient=True, redirect_stdout=stdout.is_terminal)
         if stderr.is_terminal:
@@ -73,6 +74,8 @@ class StatusLine:
 
     def refresh(self) -> None:
         for status in self._status():
+            if not status.results:  # The wait for a camera's first key frame says nothing of its rate.
+                self._began_at[status.source] = time.monotonic()
             if status.state == "finished":
                 self._finished_at.setdefault(status.source, time.monotonic())
         if not stderr.is_terminal and time.monotonic() - self._logged_at > LOGGED_STATUS_SECONDS:
@@ -83,9 +86,11 @@ class StatusLine:
         self._live.stop()
         for status in self._status():
             if status.results:
-                seconds = self._finished_at.get(status.source, time.monotonic()) - self._began
+                seconds = self._finished_at.get(status.source, time.monotonic()) - self._began_at[status.source]
                 totals = f"{counted(status.results, 'frame')} in {seconds:.1f} s"
                 stderr.print(printable(f"{status.source}: {totals}, {_figures(status, status.results / seconds)}"))
+            elif not status.broken_files:
+                stderr.print(printable(f"No frame came from {status.problem or status.source + '.'}"))
 
     def _text(self) -> Text:
         lines = [

@@ -1,5 +1,6 @@
 """`compress`: cut a classifier until its INT8 engine is fast enough, then distil the original into it."""
 
+import logging
 import os
 import tempfile
 from dataclasses import replace
@@ -22,6 +23,8 @@ from edgenet.train import fit
 from edgenet.train.start import identity_of
 from edgenet.train.task import Job
 
+log = logging.getLogger(__name__)
+
 MAX_SPEEDUP = 10
 INPUT_MULTIPLE = 32
 
@@ -43,6 +46,8 @@ def compress(
     folder, data, source = Path(output).expanduser(), Path(data).expanduser(), ModelSource(**model)
     if not 1 < speedup <= MAX_SPEEDUP:
         raise UsageError(f"--speedup must be over 1 and at most {MAX_SPEEDUP}, not {speedup}.")
+    if source.weights and Path(source.weights).expanduser().resolve().parent == folder.resolve():
+        raise UsageError(f"{folder} holds the original weights, which the result would replace. Choose another -o.")
     original = _classifier(source)
     material, preprocess = Material.open(data, original.card), original.card.preprocess
     recipe = default_recipe(len(material.training), preprocess.size).changed(epochs=epochs)
@@ -60,12 +65,17 @@ def compress(
             steps = cut_in_rounds(student, Network(student.module, card), original, material, stopwatch, speedup)
         card = card.model_copy(update={"weights": f"{card.weights}, compressed {steps[-1].speedup:.2f}x"})
         cut = save_cut(folder, Network(student.module, card), settings, steps, student.final_channels)
+    else:
+        log.info("Resuming with the network that was cut earlier.")
 
     candidate = load_network(ModelSource(weights=folder / CHECKPOINT))
     task = Distillation(original, candidate, cut.final_channels, material.training.keys, material.held_out)
     run = fit(Job(candidate, task, recipe), folder, seed=seed, overwrite=overwrite, identity=cut.sha256)
     score = material.score(load_network(ModelSource(weights=run.checkpoint)), original)
-    steps = [*cut.steps, replace(cut.steps[-1], name="distilled", score=score)]
+    steps = [
+        *cut.steps,
+        replace(cut.steps[-1], name="distilled" if run.best["epoch"] else "distilling did not help", score=score),
+    ]
     plot(result := CompressResult(run.checkpoint, folder / "tradeoff.png", material.metric, steps))
     return result
 

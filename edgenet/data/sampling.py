@@ -29,6 +29,7 @@ STOCK_PHOTOS = {
 STOCK_CHECK_PHOTOS = ("coffee.png", "rocket.jpg", "grace_hopper.jpg")
 STOCK_VIEWS_PER_PHOTO = 24
 MAX_VIDEO_FRAMES = 2000
+FRAMES_PER_PASS = 128
 MIN_DISTINCT_IMAGES = 4
 
 
@@ -126,6 +127,12 @@ def _pool_of_video(path: Path) -> ImagePool:
         raise EdgenetError(f"{path} is not a video of known length. Give a folder of images, or an MP4 or MKV file.")
 
     def read(keys: Sequence[int], preprocess: Preprocess) -> Iterator[Image]:
+        """In the keys' own order: whoever takes only the first few must not get just the video's opening."""
+        for start in range(0, len(keys), FRAMES_PER_PASS):
+            frames = dict(one_pass(some := keys[start : start + FRAMES_PER_PASS], preprocess))
+            yield from (frames[number] for number in some if number in frames)
+
+    def one_pass(keys: Sequence[int], preprocess: Preprocess) -> Iterator[tuple[int, Image]]:
         video, position = capture(), 0
         for number in sorted(keys):
             if number - position > 100:  # Seeking restarts at a key frame, so it pays only over long gaps.
@@ -135,7 +142,7 @@ def _pool_of_video(path: Path) -> ImagePool:
             decoded, frame = video.read()
             position = number + 1
             if decoded:
-                yield preprocess(np.asarray(frame))
+                yield number, preprocess(np.asarray(frame))
 
     return ImagePool(str(path), _shuffled(range(0, count, math.ceil(count / MAX_VIDEO_FRAMES))), read)
 

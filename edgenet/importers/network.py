@@ -36,7 +36,7 @@ def load_network(source: ModelSource, images: ImagePool | None = None) -> Networ
     arch, weights = (os.fspath(given) if given else None for given in (source.arch, source.weights))
     file = Path(weights).expanduser() if weights and weights != "random" else None
     if file and file.is_dir():
-        raise EdgenetError(f"{file} is a folder. Give --weights a file, such as {file / 'best.safetensors'}.")
+        raise EdgenetError(f"{file} is a folder. Give --weights a file, such as a training run's best.safetensors.")
     if file and file.exists() and (header := read_header(file)):
         return _from_checkpoint(source, file, header, images)
     if arch and is_cfg(arch):
@@ -136,7 +136,7 @@ def _with_random_weights(source: ModelSource, architecture: Architecture) -> Net
             torch.optim.swa_utils.update_bn([torch.randn(2, 3, height, width)], network.module)
         except (RuntimeError, AssertionError) as error:
             raise EdgenetError(
-                f"{architecture.name} cannot take an input of {height}x{width}: {error}. Try another --imgsz."
+                f"{architecture.name} cannot take an input of {height}x{width}: {error}. Try a larger --imgsz."
             ) from error
     return network
 

@@ -58,6 +58,8 @@ def measure(subjects: Sequence[Subject], options: BenchOptions) -> list[Measurem
                 name=subject.name,
                 task=engine.card.task,
                 timing_only=engine.bundle.manifest.timing_only,
+                input_size=engine.card.preprocess.size,
+                graph_mb=engine.bundle.size(engine.graph) / 1e6 if ours else None,
                 backend=engine.backend,
                 backend_version=_version(engine.backend),
                 precision=engine.precision,
@@ -85,7 +87,9 @@ def _by_name(locations: Sequence[Location]) -> dict[str, Bundle]:
     """A folder's own name, which stays the same wherever a later run finds it, unless two folders share it."""
     bundles = {bundle.folder.resolve(): bundle for bundle in map(Bundle.open, locations)}
     uses = Counter(folder.name for folder in bundles)
-    names = (folder.name if uses[folder.name] == 1 else bundle.folder for folder, bundle in bundles.items())
+    # A path that read like a plain name would be compared with its namesake's results.
+    paths = (bundle.folder if len(bundle.folder.parts) > 1 else f"./{bundle.folder}" for bundle in bundles.values())
+    names = (folder.name if uses[folder.name] == 1 else path for folder, path in zip(bundles, paths, strict=True))
     return {
         os.fsencode(name).decode(errors="backslashreplace"): bundle
         for name, bundle in zip(names, bundles.values(), strict=True)

@@ -26,6 +26,8 @@ POINTS_PER_SQUARED_ERROR = 25
 """For outputs of unknown meaning: about what classifiers lose for that much relative error in their logits."""
 POINTS_PER_SQUARED_SCORE_ERROR = 55
 """About the AP50 that the Yolo-Fastest detectors lose. A few images hold too few objects to count the lost ones."""
+LEAST_SQUARED_SCORES = 3
+"""In an image, about those of one confident object. Noise in an empty scene's faint scores loses nothing."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,8 @@ def compare(engine: Engine, reference: Engine, pool: ImagePool, labelled: Labell
     def drop(some: Sequence[_Pair]) -> float:
         if labelled:
             return scores(some, 1)[labelled.headline] - scores(some, 0)[labelled.headline]
-        return sum(pair.expected_loss for pair in some) / max(1, sum(pair.weight for pair in some))
+        least = len(some) * (LEAST_SQUARED_SCORES if engine.card.task == "detect" else 1)
+        return sum(pair.expected_loss for pair in some) / max(least, sum(pair.weight for pair in some))
 
     answers, points = sum(pair.answers for pair in pairs), drop(pairs)
     margin = _margin(drop, pairs, least=100 / len(pairs) if labelled else 0)

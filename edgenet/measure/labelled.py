@@ -1,5 +1,6 @@
 """Labelled images of either task, and how results on them are scored."""
 
+import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import chain
@@ -12,6 +13,8 @@ from edgenet.data.class_folders import find_split, labelled_images, training_spl
 from edgenet.data.images import list_images
 from edgenet.errors import EdgenetError
 from edgenet.measure.detection import average_precision
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,8 @@ def labelled_classes(path: Path, card: ModelCard) -> dict[Path, int]:
     truth = dict(labelled_images(find_split(path, "val") or find_split(path, "train") or path, card))
     if _was_trained_on(path, card):
         held_out = set(chain(*training_split(path)[1].values()))
+        if len(held_out) < len(truth):
+            log.info("The model was trained on %s, so only the %d images held out then count.", path, len(held_out))
         truth = {image: number for image, number in truth.items() if image in held_out}
     return truth
 

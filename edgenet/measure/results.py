@@ -8,7 +8,7 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import Field, ValidationError
 
-from edgenet.bundle import Precision
+from edgenet.bundle import MANIFEST, Precision
 from edgenet.card import Task
 from edgenet.errors import EdgenetError, list_problems
 from edgenet.files import read_text
@@ -17,10 +17,10 @@ from edgenet.measure.layer_costs import LayerCosts
 from edgenet.measure.papers import PaperRow
 from edgenet.measure.timing import Amount, Timing
 from edgenet.preprocess import Record
-from edgenet.wording import counted
 
 log = logging.getLogger(__name__)
 
+RESULTS = "results.json"
 MOST_RESULTS_MIB = 256
 Count = Annotated[int, Field(ge=1, lt=1 << 60)]
 
@@ -75,6 +75,8 @@ class Measurement(Record):
     name: str
     task: Task
     timing_only: bool
+    input_size: tuple[Count, Count] | None = None
+    graph_mb: Amount | None = None
     backend: str
     backend_version: str | None
     precision: str
@@ -160,6 +162,13 @@ class Results(Record):
     changes: tuple[Change, ...] = ()
 
 
+def results_file(path: Path) -> Path | None:
+    """The path if it names results, or the results in a folder that `bench -o` wrote."""
+    if (path := path.expanduser()).is_dir():
+        return path / RESULTS if (path / RESULTS).is_file() and not (path / MANIFEST).exists() else None
+    return path if path.suffix.lower() == ".json" else None
+
+
 def read_results(path: Path) -> Results:
     try:
         return Results.model_validate_json(read_text(path, MOST_RESULTS_MIB))
@@ -174,8 +183,8 @@ def merge(parts: Iterable[Results]) -> Results:
     parts = list(parts)
     every = [row for part in parts for row in part.measurements]
     rows = {row.key: row for row in every}
-    if repeats := len(every) - len(rows):
-        log.warning("Repeated on the same kind of machine: %s. The later stands.", counted(repeats, "measurement"))
+    if repeats := [row.name for row in every if rows[row.key] is not row]:
+        log.warning("Timed twice on the same kind of machine, and the later stands: %s.", ", ".join(repeats[:9]))
     return Results(
         edgenet_version=", ".join(dict.fromkeys(part.edgenet_version for part in parts)),
         measurements=tuple(rows.values()),

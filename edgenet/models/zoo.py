@@ -20,6 +20,8 @@ def find(name: str) -> Architecture:
     key = name.strip().lower()
     if found := rows.ROWS.get(key) or name_patterns.find(key) or detectors.find(key):
         return found
+    if key.endswith((".weights", ".safetensors", ".pth", ".pt")):
+        raise UsageError(f"{name} looks like weights. Give it with --weights, and the network or its cfg with --arch.")
     close = difflib.get_close_matches(key, names(), n=3)
     hint = f"Did you mean {' or '.join(close)}? " if close else ""
     raise UsageError(f"There is no network {name!r}. {hint}`edgenet models` lists them; timm's take the prefix timm:.")

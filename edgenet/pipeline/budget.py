@@ -39,8 +39,9 @@ def over_budget_error(manifest: Manifest, max_drop: float) -> EdgenetError:
     assert check is not None
     low, high = check.drop_interval
     tried = f", even with {counted(float_layers, 'layer')} in float" if float_layers else ""
+    estimated = "" if check.scores else " That is an estimate, which a labelled --data set would replace."
     return EdgenetError(
         f"The engine loses {check.drop:.1f} points ({low:.1f} to {high:.1f}) against FP32{tried}, and --max-drop is "
-        f"{max_drop:g}. No bundle was written. Calibrate on images like the real ones, "
+        f"{max_drop:g}.{estimated} No bundle was written. Calibrate on more varied images, "
         "add --qat, choose a wider precision, or raise --max-drop."
     )

@@ -18,6 +18,7 @@ from edgenet.pipeline.sensitivity import rank_layers
 from edgenet.progress import track
 from edgenet.quantize.calibrate import Calibrated, calibrate, default_method
 from edgenet.quantize.targets import TARGETS
+from edgenet.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -61,11 +62,12 @@ def add_int8(
     suspect = manifest.model.task == "detect" and check.drop > options.max_drop
     if not (suspect or is_over_budget(check, options.max_drop)):
         return result
-    log.info("INT8 loses %.1f points, so the layers that do most harm will stay in float", check.drop)
+    log.info("INT8 loses about %.1f points, so the layers that do most harm will stay in float", check.drop)
     target = next(target for target in TARGETS if target.name == backend.target)
     ranked = rank_layers(calibrated, target, list(tuning[:RANKING_IMAGES].inputs(preprocess)))
 
     def tuning_drop(float_layers: Sequence[str]) -> float:
+        log.info("Trying %s in float", counted(len(float_layers), "layer"))
         return check_engine(stage(written(float_layers)), backend, options.device, tuning, None).drop
 
     for float_layers in float_layer_choices(ranked, tuning_drop, options.max_drop):

@@ -31,7 +31,7 @@ DEFAULT_WAIT = 10.0
 class Engine:
     def __init__(self, backend: Backend, job: Job) -> None:
         self.bundle, self.precision, self.backend = job.bundle, job.precision, backend.name
-        self.card = job.bundle.manifest.model
+        self.card, self.graph = job.bundle.manifest.model, job.graph
         self._backend, self._job = backend, job
         self._streams: WeakSet[Stream] = WeakSet()
         self._session = backend.open(job)

@@ -62,7 +62,10 @@ def named(wanted: Sequence[str]) -> list[str]:
     chosen = set()
     for text in wanted:
         if not (found := [name for name in FULL if text.strip().lower() in (name, name.partition("@")[0])]):
-            raise UsageError(f"The suite has no {text!r}. It has {', '.join(FULL)}.")
+            raise UsageError(
+                f"The papers have no {text!r}. To time it, build it with --weights random and give `edgenet bench` "
+                f"the bundle. The suite has {', '.join(FULL)}."
+            )
         chosen |= {*found, *(BASELINES.get(name, name) for name in found)}
     return [name for name in FULL if name in chosen]
 

@@ -27,6 +27,7 @@ from edgenet.suite import rows
 from edgenet.suite.baseline import torch_baselines
 from edgenet.suite.folder import Entry
 from edgenet.suite.journal import Journal
+from edgenet.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +41,7 @@ def prepare_suite(
     _require_torch()
     names, failures = _chosen(full, only), list[Failure]()
     entries = _entries(Path(folder).expanduser(), names, BenchOptions(batch=batch))
-    for entry in track(entries, f"Preparing {len(entries)} bundles in {folder}", len(entries)):
+    for entry in track(entries, f"Preparing {counted(len(entries), 'bundle')} in {folder}", len(entries)):
         with _noting_failure(entry.name, failures):
             entry.prepare()
     return [name for name in names if all(failure.name != name for failure in failures)], failures
@@ -65,7 +66,7 @@ def run_suite(
     if journal.done:
         log.info("Resuming an interrupted run: %d of %d groups are timed already", len(journal.done), len(groups))
     measurements, failures = list[Measurement](), list[Failure]()
-    for group, members in track(groups.items(), f"Timing {len(names)} networks", len(groups)):
+    for group, members in track(groups.items(), f"Timing {counted(len(names), 'network')}", len(groups)):
         found, earlier_failures = journal.done.get(group, ()), len(failures)
         if not found:
             with _noting_failure(", ".join(members), failures), journal.attempting(group):

@@ -46,7 +46,7 @@ def test_a_compressed_checkpoint_builds_and_still_names_the_colours(options, tmp
 def test_a_smaller_input_comes_before_any_cut(options, monkeypatch):
     monkeypatch.setattr(Stopwatch, "compare", lambda *_: (2.5, 1.0))
     result = compress(**options | {"imgsz": 96, "shrink_input": True, "speedup": 2.25, "epochs": 1})
-    assert [step.name for step in result.steps] == ["original", "input 64x64", "distilled"]
+    assert [step.name for step in result.steps[:-1]] == ["original", "input 64x64"]
     assert load_network(ModelSource(weights=result.checkpoint)).card.preprocess.size == (64, 64)
 
 
@@ -58,11 +58,13 @@ def test_an_interrupted_run_goes_on_without_cutting_again(options, monkeypatch):
         patch.setattr("edgenet.train.learner.Learner.learn", interrupt)
         compress(**options)
     monkeypatch.setattr("edgenet.compress.cut_in_rounds", interrupt)
-    assert compress(**options).steps[-1].name == "distilled"
+    assert compress(**options).checkpoint.is_file()
     with pytest.raises(EdgenetError, match="differs in: speedup"):
         compress(**options | {"speedup": 3})
 
 
-def test_an_earlier_run_is_not_overwritten(checkpoint, photos, tmp_path):
+def test_neither_an_earlier_run_nor_the_original_is_overwritten(options, tmp_path):
     with pytest.raises(EdgenetError, match="--overwrite"):
-        compress(weights=checkpoint[0], data=photos, speedup=2, output=tmp_path)
+        compress(**options | {"output": options["data"]})
+    with pytest.raises(EdgenetError, match="original weights"):
+        compress(**options | {"output": tmp_path, "overwrite": True})

@@ -90,6 +90,12 @@ def test_a_board_gives_its_power_and_mode(tiny_bundle, tmp_path, monkeypatch):
     assert "25W" in row.machine
 
 
+def test_a_path_is_never_named_like_its_namesake(tiny_bundle, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = bench([shutil.copytree(tiny_bundle, place) for place in ("net", "big/net")], backend="onnxruntime")
+    assert [(row.name, row.input_size) for row in rows] == [("./net", (32, 32)), ("big/net", (32, 32))]
+
+
 def test_bundles_of_one_name_stay_apart(tiny_bundle, tmp_path):
     twin = shutil.copytree(tiny_bundle, tmp_path / tiny_bundle.name)
     odd = shutil.copytree(tiny_bundle, tmp_path / "caf\udce9")

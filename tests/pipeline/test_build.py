@@ -12,8 +12,10 @@ from torch import nn
 
 import edgenet
 from edgenet.bundle import Bundle
+from edgenet.data.sampling import open_pool
 from edgenet.errors import EdgenetError, UsageError
 from edgenet.pipeline.bundle_writer import writing_bundle
+from edgenet.preprocess import Preprocess
 from tests.tiny import COLOURS, build_tiny, colour_network, colour_photo
 
 PLAIN = {"mean": (0, 0, 0), "std": (1, 1, 1)}
@@ -62,6 +64,9 @@ def test_a_video_calibrates(tmp_path):
         video.write(colour_photo(COLOURS[number % 3], number))
     video.release()
     assert build_tiny(tmp_path / "bundle", calib=tmp_path / "clip.avi").manifest.calibration.images == 21
+    pool, preprocess = open_pool(tmp_path / "clip.avi"), Preprocess(size=(8, 8))
+    colours = [2 - int(frame.mean((0, 1)).argmax()) for frame in pool.inputs(preprocess)]
+    assert colours == [number % 3 for number in pool.keys] != [number % 3 for number in range(30)]
 
 
 @pytest.mark.parametrize(

@@ -69,22 +69,26 @@ def command(
     from edgenet.cli.bench_output import choose_files, deliver
     from edgenet.measure.claims import judge_claims
     from edgenet.measure.regression import TOLERANCE_PERCENT, compare_runs
-    from edgenet.measure.results import merge, read_results
+    from edgenet.measure.results import merge, read_results, results_file
 
     settings = {name: value for name, value in given.items() if value is not None}
     choice = {name: value for name in ("full", "only", "suite") if (value := settings.pop(name, None))}
-    if not paper and (choice or prepare or not inputs):
-        raise UsageError("Give bundles or results files, or --paper, which --full, --only, --prepare and --suite need.")
+    if not paper and (choice or prepare):
+        raise UsageError("--full, --only, --prepare and --suite go with --paper.")
+    if not (paper or inputs):
+        raise UsageError("Give bundles to time, results files to merge, or --paper.")
     if tolerance is not None and not (compare and tolerance >= 0):
         raise UsageError("--tolerance is a percentage, and goes with --compare.")
     if prepare:
         if inputs or output or compare or "suite" in choice:
             raise UsageError("--prepare only writes bundles. Time them afterwards with --paper --suite DIR.")
         return _prepare(prepare, as_json, batch=settings.get("batch"), **choice)
-    saved = [path.expanduser() for path in inputs if _is_results_file(path.expanduser())]
-    bundles = [path for path in inputs if path.expanduser() not in saved]
-    parts, earlier = list(map(read_results, saved)), compare and read_results(compare.expanduser())
-    files = choose_files(output, paper, overwrite, [*saved, *([compare.expanduser()] if compare else [])])
+    saved, bundles = list(filter(None, map(results_file, inputs))), [one for one in inputs if not results_file(one)]
+    if not (paper or bundles) and (idle := [name for name, value in settings.items() if value]):
+        raise UsageError(f"--{idle[0].replace('_', '-')} is for timing, and results files are only merged.")
+    compare = compare and (results_file(compare) or compare.expanduser())
+    parts, earlier = list(map(read_results, saved)), compare and read_results(compare)
+    files = choose_files(output, paper, overwrite, [*saved, *([compare] if compare else [])])
     results = merge([*parts, *_measure(bundles, choice if paper else None, settings)])
     results = results.model_copy(update={"claims": judge_claims(results.measurements)})
     try:
@@ -99,10 +103,6 @@ def command(
     if results.failures and (paper or compare):
         raise EdgenetError(f"{counted(len(results.failures), 'part')} of the suite could not be measured.")
     return None
-
-
-def _is_results_file(path: Path) -> bool:
-    return path.suffix.lower() == ".json" and not path.is_dir()
 
 
 def _measure(bundles: list[Path], choice: dict[str, Any] | None, settings: dict[str, Any]) -> list[Any]:

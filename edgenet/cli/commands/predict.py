@@ -71,7 +71,9 @@ def command(
     from edgenet.runtime.sources.recorded import Stills
 
     if Path(bundle).is_file() or (redact(bundle) != bundle and not Path(bundle).is_dir()):
-        raise UsageError(f"The bundle comes first, then the images or cameras; got {redact(bundle)}.")
+        raise UsageError(
+            f"The bundle comes first, then the images or cameras; got {redact(bundle)}. `edgenet build` makes a bundle."
+        )
     if serve:
         from edgenet.runtime.display.preview import Preview, check_access
 

@@ -8,7 +8,7 @@ from edgenet.errors import UsageError
 from edgenet.files import write_atomically
 from edgenet.measure.report.page import as_html, as_picture
 from edgenet.measure.report.text import as_csv, as_markdown
-from edgenet.measure.results import Results
+from edgenet.measure.results import RESULTS, Results
 
 FORMATS: dict[str, Callable[[Results], bytes]] = {
     ".json": lambda results: results.model_dump_json(indent=1).encode() + b"\n",
@@ -18,7 +18,7 @@ FORMATS: dict[str, Callable[[Results], bytes]] = {
     ".svg": partial(as_picture, kind="svg"),
     ".png": partial(as_picture, kind="png"),
 }
-IN_A_FOLDER = ("results.json", "results.csv", "report.md", "report.html")
+IN_A_FOLDER = (RESULTS, "results.csv", "report.md", "report.html")
 
 
 def report_files(destination: Path) -> list[Path]:

@@ -48,7 +48,7 @@ def claims(rows: Sequence[Measurement], judged: Sequence[Claim]) -> Table:
     tallies = []
     for about, same in grouped(judged, lambda claim: claim.about).items():
         verdicts = Counter(claim.verdict for claim in same).most_common()
-        tallies.append(f"{about}: {', '.join(f'{verdict} for {pairs}' for verdict, pairs in verdicts)}.")
+        tallies.append(f"{about}: {', '.join(f'{verdict} for {pairs} of {len(same)}' for verdict, pairs in verdicts)}.")
     counted = (
         "Latency is measured, in turns with the baseline. The rest is counted, and is the same on any machine: memory "
         "traffic is what the convolutions read and write. A reconstructed network (*) is fitted to the published "
@@ -67,7 +67,7 @@ def picks(rows: Sequence[Measurement]) -> Table:
         "Each is the fastest here that reaches its accuracy: take the most accurate that gives the FPS that you need. "
         "The accuracy is the paper's, in FP32. Check your own with: edgenet build --data"
     )
-    return Table.of("Which to pick", cells, [note])
+    return Table.of("Which of the papers' networks to pick", cells, [note])
 
 
 def frontier(rows: Sequence[Measurement]) -> list[Measurement]:

@@ -51,6 +51,8 @@ def draw_plots(rows: Rows, kind: str, most: int | None) -> dict[str, bytes]:
 
 
 def _figures(rows: Rows) -> Iterator[tuple[str, Figure]]:
+    if own := [row for row in rows if not row.model]:
+        yield "Frames per second", _speeds(own[:MOST_LINES])
     if timed_in_paper := [row for row in rows if row.model and row.model.paper.speeds]:
         yield "Frames per second, here and in the paper", _against_paper(timed_in_paper)
     for (metric, published), scored in grouped(filter(accuracy, rows), _scale).items():
@@ -63,6 +65,15 @@ def _figures(rows: Rows) -> Iterator[tuple[str, Figure]]:
     detailed = [row for row in profiled if row.layers and row.layers.each][:MOST_BLOCK_PLOTS]
     for row, label in zip(detailed, _labels(detailed), strict=True):
         yield f"Time by block: {label}", _blocks(row)
+
+
+def _speeds(rows: Rows) -> Figure:
+    figure, axes = _lines(_labels(rows), 0.27)
+    sizes = [" at {}x{}".format(*row.input_size) if row.input_size else "" for row in rows]
+    texts = [f"{row.fps:.0f}{size}" for row, size in zip(rows, sizes, strict=True)]
+    axes.bar_label(axes.barh(range(len(rows)), [row.fps for row in rows]), texts, padding=3)
+    axes.margins(x=0.15)
+    return figure
 
 
 def _against_paper(rows: Rows) -> Figure:

@@ -64,6 +64,8 @@ def _engines(rows: Sequence[Measurement]) -> Table:
     cells = [
         _identity(row)
         | {
+            "Input": row.input_size and "{}x{}".format(*row.input_size),
+            "Graph MB": figure(row.graph_mb),
             "FPS": figure(row.fps),
             "p50 ms": f"{figure(row.latency_ms.p50)} ±{row.latency_ms.p50_interval[1] / row.latency_ms.p50 - 1:.1%}",
             "p95 ms": figure(row.latency_ms.p95),
@@ -148,7 +150,7 @@ def _changes(changes: Sequence[Change]) -> Table:
             "Earlier p50 ms": figure(one.earlier_milliseconds),
             "p50 ms": figure(one.milliseconds),
             "Change": f"{one.milliseconds / one.earlier_milliseconds - 1:+.1%}" if one.earlier_milliseconds else None,
-            "Verdict": one.verdict,
+            "Verdict": "within noise or tolerance" if one.verdict == "same" else one.verdict,
         }
         for one in changes
     ]

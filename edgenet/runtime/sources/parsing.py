@@ -60,7 +60,7 @@ def _named_source(given: int | str | os.PathLike[str], stall_timeout: float) -> 
     if isinstance(given, int) or not (is_folder or is_file):
         if address := parse_address(text.strip()):
             return Camera(redact(text.strip()), address, stall_timeout)
-        raise EdgenetError(f"There is no file, folder or camera {redact(text)!r}. Check the name.")
+        raise EdgenetError(f"There is no file, folder or camera {redact(text)!r}. Check the name, or add rtsp://.")
     path = Path(text)
     if is_folder:
         if images := list_images(path):
