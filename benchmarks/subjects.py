@@ -22,6 +22,13 @@ from edgenet.importers.source import ModelSource
 from edgenet.pipeline.images import divide
 
 CALIBRATION_IMAGES = 128
+FROM_TIMM = (
+    "densenet121.tv_in1k",
+    "densenet121.ra_in1k",
+    "resnet18.a1_in1k",
+    "resnet50.a1_in1k",
+    "mobilenetv3_small_100.lamb_in1k",
+)
 VARIANTS = {method: {"method": method} for method in ("minmax", "percentile", "entropy", "mse")} | {"qat": {"qat": 300}}
 
 
@@ -82,7 +89,7 @@ def subjects(data: Path, work: Path) -> dict[str, Subject]:
         "std": (0.2023, 0.1994, 0.2010),
     }
     rows = {}
-    for name in ("densenet121.tv_in1k", "densenet121.ra_in1k", "resnet18.a1_in1k", "resnet50.a1_in1k"):
+    for name in FROM_TIMM:
         rows[name] = ({"arch": "densenet121" if "dense" in name else None, "weights": f"timm/{name}"}, *imagenet)
     rows["densenet-bc-100-cifar10"] = (cifar, data / "cifar10/train", data / "cifar10")
     for name in ("yolo-fastest-1.1", "yolo-fastest-1.1-xl"):

@@ -2,12 +2,14 @@
 
 import json
 import logging
+import time
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
-from torch.utils.tensorboard import SummaryWriter
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.summary.writer.record_writer import RecordWriter
 
 from edgenet.files import write_atomically, writing
 
@@ -33,13 +35,16 @@ class History:
         left = f", {timedelta(seconds=round(seconds_left))} left" if seconds_left else ""
         log.info("Epoch %d/%d: %s%s %.1f%s", epoch["epoch"], self.total, loss, self.metric, epoch[self.metric], left)
         write_atomically(self.folder / EPOCHS, json.dumps(self.epochs, indent=1).encode())
-        # purge_step hides what a killed process logged after its last save.
-        with SummaryWriter(self.folder / TENSORBOARD, purge_step=epoch["epoch"]) as board:
-            for name, value in epoch.items():
-                if isinstance(value, float):
-                    board.add_scalar(name, value, epoch["epoch"])
+        self._log_for_tensorboard(epoch)
         self._draw()
         return self.best_of(self.epochs, self.metric) is epoch
+
+    def _log_for_tensorboard(self, epoch: Epoch) -> None:
+        """A file for each epoch, which a resumed run replaces. SummaryWriter's own thread crashes on a full disk."""
+        scalars = [{"tag": name, "simple_value": value} for name, value in epoch.items() if isinstance(value, float)]
+        event = Event(wall_time=time.time(), step=epoch["epoch"], summary={"value": scalars})
+        with writing(self.folder / TENSORBOARD / f"events.out.tfevents.{epoch['epoch']:06}") as file:
+            RecordWriter(file).write(event.SerializeToString())
 
     def _draw(self) -> None:
         figure = Figure((9, 3.5))

@@ -70,7 +70,7 @@ class RunFolder:
             raise EdgenetError(
                 f"Cannot write to {self.path}: {error.strerror}. Choose another folder with -o."
             ) from error
-        for abandoned in self.path.glob(f"{PARTIAL}*"):
+        for abandoned in [*self.path.glob(f"{PARTIAL}*"), *self.path.glob(f"{TENSORBOARD}/{PARTIAL}*")]:
             abandoned.unlink()
         if self.overwrite or not (present := self._present()):
             return None

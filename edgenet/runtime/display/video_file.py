@@ -36,7 +36,7 @@ class VideoFile:
         self._fit = Preprocess.model_construct(size=(height, width), resize="letterbox", pad_value=0)
         self._writer = cv2.VideoWriter(name_for_opencv(path), cv2.CAP_FFMPEG, CODEC, self._fps, (width, height))
         if not self._writer.isOpened():
-            raise EdgenetError(f"Cannot write a {width}x{height} video to {path}. Check that the folder is writable.")
+            raise EdgenetError(f"Cannot write a {width}x{height} video to {path}. Make room, or allow writing there.")
         self._encoder = ThreadPoolExecutor(1, "edgenet-encode")
         self._writing = self._encoder.submit(self._write, first, self._copies_due(first.timestamp))
 
