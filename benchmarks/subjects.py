@@ -27,7 +27,9 @@ FROM_TIMM = (
     "densenet121.ra_in1k",
     "resnet18.a1_in1k",
     "resnet50.a1_in1k",
+    "mobilenetv2_100.ra_in1k",
     "mobilenetv3_small_100.lamb_in1k",
+    "efficientnet_b0.ra_in1k",
 )
 VARIANTS = {method: {"method": method} for method in ("minmax", "percentile", "entropy", "mse")} | {"qat": {"qat": 300}}
 

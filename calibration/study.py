@@ -35,8 +35,8 @@ def quantisers(subject: Subject, methods: bool, modelopt: Path | None) -> dict:
 
         return engine
 
-    def tensorrt_graph():
-        bundle = subject.bundle()
+    def tensorrt_graph(method="default"):
+        bundle = subject.bundle(method)
         return peers.on_onnxruntime(bundle.folder / bundle.manifest.graphs["int8-tensorrt"].name, simulated=True)
 
     tools = {
@@ -51,6 +51,7 @@ def quantisers(subject: Subject, methods: bool, modelopt: Path | None) -> dict:
         tools[f"edgenet, {method}"] = partial(
             lambda method: edgenet.load(subject.bundle(method), "openvino").run, method
         )
+        tools[f"edgenet, {method}, TensorRT graph"] = partial(tensorrt_graph, method)
     return tools
 
 

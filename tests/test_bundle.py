@@ -74,6 +74,13 @@ def test_links_in_a_strangers_bundle_lead_no_write_outside_it(folder, tmp_path):
     assert list(outside.parent.rglob("*")) == [outside]
 
 
+@pytest.mark.parametrize("backend", ["openvino", "onnxruntime"])
+def test_a_batch_that_the_graph_does_not_take_is_explained(folder, backend):
+    edit_manifest(folder, lambda fields: fields.update(batch=3))
+    with pytest.raises(EdgenetError, match="as the manifest describes"):
+        edgenet.load(folder, backend)
+
+
 def test_labels_that_were_edited_must_still_fit_the_outputs(folder):
     edit_manifest(folder, lambda fields: (fields.pop("model_sha256"), fields["model"]["labels"].pop()))
     with pytest.raises(EdgenetError, match="do not suit 2 labels"):

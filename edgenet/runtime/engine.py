@@ -131,7 +131,15 @@ class Engine:
 
     def _check_known_answer(self) -> None:
         image, expected = self.bundle.known_answer()
-        error = output_error(self.run(image), expected)
+        try:
+            error = output_error(self.run(image), expected)
+        except EdgenetError:
+            raise
+        except Exception as cause:  # Vendors' libraries raise types of their own.
+            raise EdgenetError(
+                f"{self.backend} cannot run {self.graph.name} as the manifest describes it: "
+                f"{' '.join(str(cause).split())[-200:]}. Copy the bundle again, or try another back end."
+            ) from cause
         if error > self._job.graph.tolerance and not self.bundle.manifest.timing_only:
             raise EdgenetError(
                 f"The {self.precision} engine on {self.backend} gets the bundle's known answer wrong "
