@@ -13,6 +13,7 @@ import shutil
 import subprocess
 from functools import partial
 from pathlib import Path
+from statistics import median
 
 import peers
 from matplotlib.figure import Figure
@@ -26,6 +27,7 @@ ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "benchmarks/results/peers.json"
 HEADLINE = "densenet121.tv_in1k"
 BEST_PEER = "NNCF INT8"
+SPELLS = 9
 
 
 def contenders(subject: Subject, everyone: bool) -> dict[str, peers.Peer]:
@@ -53,8 +55,11 @@ def trtexec_ms(stock: Path) -> float:
 def measure(subject: Subject, everyone: bool, others: dict[str, str], seconds: float) -> dict:
     engines = {name: edgenet.load(bundle) for name, bundle in {"edgenet INT8": subject.bundle(), **others}.items()}
     calls = {name: partial(peer, subject.batches[0]) for name, peer in contenders(subject, everyone).items()}
-    timings = time_interleaved(calls | {name: engine_call(engine) for name, engine in engines.items()}, seconds)
-    rows = {name: timing.p50 for name, timing in timings.items()}
+    calls |= {name: engine_call(engine) for name, engine in engines.items()}
+    # A shared machine's speed jumps within seconds, so each engine is compared with the best peer spell by spell.
+    spells = [time_interleaved(calls, seconds / SPELLS) for _ in range(SPELLS)]
+    unit = median(spell[BEST_PEER].p50 for spell in spells)
+    rows = {name: unit * median(spell[name].p50 / spell[BEST_PEER].p50 for spell in spells) for name in calls}
     if shutil.which("trtexec"):
         rows["trtexec"] = trtexec_ms(subject.stock)
     return {"hardware": engines["edgenet INT8"].hardware, "ms": rows}

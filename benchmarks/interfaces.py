@@ -4,11 +4,13 @@ python benchmarks/interfaces.py DATA WORK [WORD...]      only the rows whose nam
 """
 
 import argparse
+import os
 import shutil
 import subprocess
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path
 from statistics import median
@@ -136,10 +138,17 @@ ROWS: dict[str, Callable[[int], float]] = {
 }
 
 
-def evaluation_share() -> float:
-    """Images a second in `evaluate`, loading included, over the engine's own at its best number of streams."""
-    rows = edgenet.benchmark(classifier(), streams=[1, 2], seconds=2)
-    return 650 / ROWS["edgenet.evaluate, 65 and 650 images"](10) / max(row.fps for row in rows)
+def evaluation_shares() -> dict[str, float]:
+    """The time of 650 bare runs on a stream for each core, over that of `evaluate` on 650 files."""
+    load = partial(edgenet.load, classifier(), streams=os.cpu_count())
+    bare, turns = load(), []
+    images = [bare.card.preprocess(frame(1))[None]] * 650
+    with ThreadPoolExecutor(os.cpu_count()) as threads:
+        for _ in range(5):
+            alone, loading = seconds(lambda: list(threads.map(bare.run, images))), seconds(load)
+            whole = seconds(partial(edgenet.evaluate, classifier(), DATA / "imagenet-val"))
+            turns.append((alone / whole, alone / (whole - loading)))
+    return dict(zip(("with loading", "without loading"), map(median, zip(*turns, strict=True)), strict=True))
 
 
 if __name__ == "__main__":
@@ -149,6 +158,6 @@ if __name__ == "__main__":
             update_results(RESULTS, "seconds", {name: (pair := [row(1), row(10)])})
             print(f"{name}: {pair[0]:.4f} s, {pair[1]:.4f} s", flush=True)
     if not GIVEN.words or "share" in GIVEN.words:
-        facts = {"hardware": engine(classifier).hardware, "share of the engine's throughput": evaluation_share()}
+        facts = {"hardware": engine(classifier).hardware, "share of the engine's throughput": evaluation_shares()}
         update_results(RESULTS, "evaluate", facts)
         print(facts)
