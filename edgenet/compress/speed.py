@@ -31,7 +31,7 @@ class Stopwatch:
 
         A busy machine slows small layers most, and so changes the ratio too.
         """
-        bundles, tries = (self._original, self._timing_bundle(candidate, "candidate")), []
+        bundles, tries = (self._original, self._timing_bundle(candidate, "candidate")), list[tuple[float, float]]()
         while len(tries) < 2 or (len(tries) < MOST_TRIES and min(tries)[0] > UNDISTURBED * self._quickest):
             first, second = (load(bundle, self._backend, device=self._device) for bundle in bundles)
             with first, second:

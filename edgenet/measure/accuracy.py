@@ -44,8 +44,9 @@ def evaluate(bundle: str | os.PathLike[str], data: str | os.PathLike[str], **opt
         }
 
     # Images are decoded while the engine loads. Whole images side by side beat one image on every core.
+    options.setdefault("streams", WORKERS)
     ahead = max(1, PIXELS_AHEAD // (batch * math.prod(card.preprocess.size)))
-    with working_ahead(prepare, starts, ahead) as batches, load(opened, **{"streams": WORKERS} | options) as engine:
+    with working_ahead(prepare, starts, ahead) as batches, load(opened, **options) as engine:
         for part in track(in_parallel(summarise, filter(None, batches), WORKERS + 1), "Evaluating", len(starts)):
             summaries.update(part)
     if not summaries:

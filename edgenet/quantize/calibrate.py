@@ -99,7 +99,7 @@ class Calibrated:
 
 
 def default_method(graph: ir.Graph, task: Task) -> str:
-    """Clipping pays where depthwise kernels cannot average rounding noise away, but it costs detectors rare objects."""
+    """Clipping pays where depthwise kernels cannot average rounding noise away, but can cost detectors rare objects."""
     depthwise = (is_conv(node) and groups_of(node) > 1 and parameters(node)[0].shape[1] == 1 for node in graph)
     return "mse" if task == "classify" and any(depthwise) else "minmax"
 

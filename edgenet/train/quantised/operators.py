@@ -86,7 +86,8 @@ def _split(node: ir.Node, x: Tensor, *_: Tensor) -> tuple[Tensor, ...]:
 
 
 def _gather(node: ir.Node, x: Tensor, _: Tensor) -> Tensor:
-    return x[(*[slice(None)] * (node.attributes.get_int("axis", 0) % x.ndim), torch.tensor(constant(node, 1)))]
+    index: Any = (*[slice(None)] * (node.attributes.get_int("axis", 0) % x.ndim), torch.tensor(constant(node, 1)))
+    return x[index]
 
 
 def _hard_sigmoid(node: ir.Node, x: Tensor) -> Tensor:
