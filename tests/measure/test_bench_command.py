@@ -38,7 +38,7 @@ def test_results_of_several_machines_merge(tmp_path):
     done = bench(desktop, board)
     assert done.exit_code == 0, done.output
     assert done.stdout.count("-20.0% holds") == 2
-    assert "Board [2J, 2 threads" in done.stdout
+    assert "Board\\x1b[2J, 2 threads" in done.stdout
 
 
 def test_an_existing_file_is_replaced_only_on_request(tmp_path):
@@ -91,7 +91,7 @@ def test_a_wrong_results_file_is_named(tmp_path, content, words):
         ("model -o results.json/more.md", "cannot be written"),
         ("model -o .", "add --overwrite"),
         ("model --compare results.json -o . --overwrite", "would overwrite"),
-        ("--paper --only resnet1", "The suite has no"),
+        ("--paper --only resnet1", "The papers have no"),
         ("--paper --prepare a --suite b", "only writes bundles"),
     ],
 )

@@ -47,6 +47,7 @@ def test_the_page_in_a_browser(tmp_path):
         assert page.title() == "edgenet benchmark"
     assert list(plots)[:5] == [
         "Frames per second, here and in the paper",
+        "Frames per second",
         "Measured top-1 against latency",
         "Published AP50 against latency",
         "Latency distribution",

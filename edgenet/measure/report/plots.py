@@ -51,10 +51,10 @@ def draw_plots(rows: Rows, kind: str, most: int | None) -> dict[str, bytes]:
 
 
 def _figures(rows: Rows) -> Iterator[tuple[str, Figure]]:
-    if own := [row for row in rows if not row.model]:
-        yield "Frames per second", _speeds(own[:MOST_LINES])
     if timed_in_paper := [row for row in rows if row.model and row.model.paper.speeds]:
         yield "Frames per second, here and in the paper", _against_paper(timed_in_paper)
+    if own := [row for row in rows if not row.model]:
+        yield "Frames per second", _speeds(own[:MOST_LINES])
     for (metric, published), scored in grouped(filter(accuracy, rows), _scale).items():
         label = f"{'Published' if published else 'Measured'} {metric}"
         yield f"{label} against latency", _accuracy_against_latency(scored, label)
