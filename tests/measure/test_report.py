@@ -45,7 +45,7 @@ def test_the_page_in_a_browser(tmp_path):
         page.set_viewport_size({"width": 400, "height": 700})
         assert page.evaluate("document.documentElement.scrollWidth") <= 400
         assert page.title() == "edgenet benchmark"
-    assert list(plots)[:5] == [
+    assert list(plots)[:6] == [
         "Frames per second, here and in the paper",
         "Frames per second",
         "Measured top-1 against latency",
@@ -53,7 +53,7 @@ def test_the_page_in_a_browser(tmp_path):
         "Latency distribution",
         "Time by kind of layer",
     ]
-    assert len(plots) == 6
+    assert len(plots) == 7
     assert all(plots.values())
     assert [url for url in requested if not url.startswith("data:")] == [path.as_uri()]
     assert not problems
