@@ -21,14 +21,14 @@ def combined(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
 def input_size(text: str) -> tuple[int, int]:
     if not (match := re.fullmatch(r"\s*(\d+)(?:\s*[xX]\s*(\d+))?\s*", text)):
-        raise ValueError(f"expected a size such as 224 or 192x320 (height x width), got {text!r}")
+        raise click.BadParameter(f"expected a size such as 224 or 192x320 (height x width), got {text!r}")
     return int(match[1]), int(match[2] or match[1])
 
 
 def three_numbers(text: str) -> tuple[float, ...]:
     numbers = tuple(map(float, text.strip("()[] ").replace(",", " ").split()))
     if len(numbers) not in (1, 3):
-        raise ValueError(f"expected one number or three, such as 0.485,0.456,0.406, got {text!r}")
+        raise click.BadParameter(f"expected one number or three, such as 0.485,0.456,0.406, got {text!r}")
     return numbers * (3 // len(numbers))
 
 

@@ -16,19 +16,19 @@ PRECISIONS = ("int8", "fp16", "fp32")
 
 def words(text: str) -> tuple[str, ...]:
     if not (found := tuple(text.lower().replace(",", " ").split())):
-        raise ValueError("expected one value, or several with commas between them")
+        raise click.BadParameter("expected one value, or several with commas between them")
     return found
 
 
 def numbers(text: str) -> tuple[int, ...]:
     if not all(word.isdecimal() for word in words(text)):
-        raise ValueError(f"expected a whole number or a list such as 1,4,8, got {text!r}")
+        raise click.BadParameter(f"expected a whole number or a list such as 1,4,8, got {text!r}")
     return tuple(map(int, words(text)))
 
 
 def precisions(text: str) -> tuple[str, ...]:
     if not set(words(text)) <= set(PRECISIONS):
-        raise ValueError(f"expected one or more of {','.join(PRECISIONS)}, got {text!r}")
+        raise click.BadParameter(f"expected one or more of {','.join(PRECISIONS)}, got {text!r}")
     return words(text)
 
 
