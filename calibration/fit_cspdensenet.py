@@ -101,6 +101,7 @@ def main() -> None:
         student = low_rank_student(inherited, refitted)
     channels = range(teacher.features.norm5.num_features)
     task = Distillation(parent, Network(student, parent.card), channels, photos.keys, tensor(held_out))
+    task.taps = task.taps[-1:]  # The shipped correction is fitted on the last feature map alone.
     distil(student, task, arguments.epochs)
 
     factors = {

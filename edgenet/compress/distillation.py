@@ -116,7 +116,7 @@ def _stage_inputs(teacher: Network, student: Network) -> list[str]:
     theirs, ours = (module_shapes(network.module, torch.zeros(1, 3, *size)) for network in (teacher, student))
     first: dict[torch.Size, str] = {}
     for name, shapes in ours.items():
-        if shapes.output == theirs[name].output and shapes.output[2:].numel() > 1:
+        if name in theirs and shapes.output == theirs[name].output and shapes.output[2:].numel() > 1:
             first.setdefault(shapes.output[2:], name)
     return list(first.values())
 
