@@ -25,7 +25,8 @@ def cut_in_rounds(
     """`candidate` is the student's module with its card."""
     steps: list[Step] = []
     reached, size = 1.0, candidate.card.preprocess.size
-    for number in range(size == original.card.preprocess.size, MAX_ROUNDS + 1):  # A smaller input is round 0.
+    first = 1 if size == original.card.preprocess.size else 0  # A smaller input is round 0.
+    for number in range(first, MAX_ROUNDS + 1):
         aim = min(SPEEDUP_PER_ROUND, max(LEAST_PER_ROUND, (speedup / reached) ** CAUTION))
         if number and not student.shrink(aim, partial(material.batches, candidate.card.preprocess)):
             break

@@ -22,10 +22,8 @@ def compare_runs(
         )
     for row in now:
         old = before.get(row.key)
-        resized = old and old.input_size not in (None, row.input_size) and ", at another input size"
-        changes.append(
-            _change(row, row.engine + (resized or ""), row.latency_ms, old.latency_ms if old else None, tolerance)
-        )
+        resized = ", at another input size" if old and old.input_size not in (None, row.input_size) else ""
+        changes.append(_change(row, row.engine + resized, row.latency_ms, old.latency_ms if old else None, tolerance))
         if old and old.frame.size == row.frame.size:
             about = f"{row.engine}, frame to result"
             changes.append(_change(row, about, row.frame.latency_ms, old.frame.latency_ms, tolerance))

@@ -29,6 +29,7 @@ def build(arch: Any = None, **keywords: Any) -> Bundle:
         if problem := oversized_batch(options.batch, card := imported.card):
             raise UsageError(f"The engine would be too large: {problem}. Lower --batch or --imgsz.")
         images, model = choose_images(options, card, pool), float_graph(imported)
+        del imported  # Another copy of the weights, which calibration has no use for.
         graphs = GraphWriter(writer, model, card, options)
         manifest = Manifest(
             edgenet_version=edgenet.__version__,

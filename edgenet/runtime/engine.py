@@ -140,10 +140,10 @@ class Engine:
                 f"{self.backend} cannot run {self.graph.name} as the manifest describes it: "
                 f"{' '.join(str(cause).split())[-200:]}. Copy the bundle again, or try another back end."
             ) from cause
-        if error > self._job.graph.tolerance and not self.bundle.manifest.timing_only:
+        if error > self.graph.tolerance and not self.bundle.manifest.timing_only:
             raise EdgenetError(
                 f"The {self.precision} engine on {self.backend} gets the bundle's known answer wrong "
-                f"(error {error:.3g}, allowed {self._job.graph.tolerance:.3g}), so it cannot be trusted. "
+                f"(error {error:.3g}, allowed {self.graph.tolerance:.3g}), so it cannot be trusted. "
                 "Try another back end or precision."
             )
 
