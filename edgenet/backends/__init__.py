@@ -6,7 +6,7 @@ import platform
 
 from edgenet.backends.cuda import gpu
 from edgenet.backends.onnxruntime import OnnxRuntimeBackend
-from edgenet.backends.openvino import OpenVinoBackend
+from edgenet.backends.openvino.backend import OpenVinoBackend
 from edgenet.backends.session import Backend
 from edgenet.backends.tensorrt.backend import TensorRtBackend
 from edgenet.errors import EdgenetError, UsageError

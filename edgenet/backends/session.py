@@ -87,6 +87,14 @@ class Session(Protocol):
 
 
 @runtime_checkable
+class SparseSession(Session, Protocol):
+    """A detector's on a CPU, which saves work on the candidates that do not pass."""
+
+    def candidates(self, image: Image, confidence: float) -> list[NDArray[Any]]:
+        """One image's outputs. Candidates with no score higher than `confidence` may be left out."""
+
+
+@runtime_checkable
 class GpuSession(Session, Protocol):
     """One that also does work before and after the network."""
 

@@ -183,6 +183,9 @@ class Engine:
             if self._session.is_on_gpu:
                 with self._session.in_use() as session:
                     each = session.infer(batch, thresholds and thresholds.confidence)
+            elif thresholds and self._session.is_sparse:
+                with self._session.in_use() as session:
+                    each = [session.candidates(one.pixels, thresholds.confidence) for one in batch]
             else:
                 images = batch[0].pixels[None] if len(batch) == 1 else np.stack([one.pixels for one in batch])
                 outputs = self.run(images)

@@ -7,7 +7,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from edgenet.backends.session import CLOSED, Backend, GpuSession, Job, Session
+from edgenet.backends.session import CLOSED, Backend, GpuSession, Job, Session, SparseSession
 from edgenet.base.forks import Finalizer, delaying_forks, in_forked_children
 from edgenet.bundle.preprocess import Image
 from edgenet.errors import EdgenetError
@@ -23,6 +23,7 @@ class ProcessSession:
         self._backend, self._job, self.closed = backend, job, False
         self._open()
         self.hardware, self.is_on_gpu = self._session.hardware, isinstance(self._session, GpuSession)
+        self.is_sparse = isinstance(self._session, SparseSession)
 
     def run(self, images: Image) -> list[NDArray[Any]]:
         with self.in_use() as session:
@@ -30,7 +31,7 @@ class ProcessSession:
 
     @contextmanager
     def in_use(self) -> Iterator[Any]:
-        """The session, which is a GpuSession if `is_on_gpu`."""
+        """The session, which is a GpuSession if `is_on_gpu` and a SparseSession if `is_sparse`."""
         if self.closed:
             raise EdgenetError(CLOSED)
         with delaying_forks():

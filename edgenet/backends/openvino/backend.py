@@ -1,11 +1,6 @@
-"""OpenVINO on the CPU."""
+"""Compile a graph with OpenVINO, run it, and list its kernels."""
 
-import ctypes
-import functools
 import io
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import pairwise
 from typing import Any
 
@@ -14,8 +9,9 @@ from numpy.typing import NDArray
 
 from edgenet.backends.cpu import CpuBackend, cpu_name
 from edgenet.backends.engine_cache import EngineCache
+from edgenet.backends.openvino.library import engine_core, lasting_core, library
+from edgenet.backends.openvino.sparse_head import SparseHead, open_sparse_head
 from edgenet.backends.session import ContextPool, Job, Layer, LayerKind
-from edgenet.base.forks import Finalizer
 from edgenet.bundle.preprocess import Image
 from edgenet.errors import CompileError
 
@@ -38,61 +34,8 @@ RUNS_PER_TRIAL = 4
 TRIAL_MILLISECONDS = 200
 
 
-@functools.cache
-def _library() -> Any:
-    # The package imports its model converter, which is slow to load and, in older releases, reports every import.
-    converter = "openvino.tools.ovc"
-    blocked = sys.modules.setdefault(converter, None) is None  # type: ignore[arg-type]
-    try:
-        import openvino
-    finally:
-        if blocked:
-            del sys.modules[converter]
-    return openvino
-
-
-@functools.cache
-def _core() -> Any:
-    """It keeps the CPU plugin loaded, and never makes an engine."""
-    Finalizer(core := _core_with_plugin())
-    return core
-
-
-def _core_with_plugin() -> Any:
-    core = _library().Core()
-    core.get_property("CPU", "FULL_DEVICE_NAME")
-    return core
-
-
-def _engine_core() -> Any:
-    """A core for one engine, whose threads end with it.
-
-    A lasting core keeps a closed engine's threads for the next one, and a forked child would wait for them for ever.
-    """
-    _core()
-    with _keeping_signal_stack():
-        return _core_with_plugin()
-
-
-@contextmanager
-def _keeping_signal_stack() -> Iterator[None]:
-    """On Linux, each instance of the CPU plugin gives its thread a signal stack, and unmaps it when it is freed.
-
-    Freed in another thread or out of order, it leaves that stack in use, and the next signal is a segmentation fault.
-    """
-    if sys.platform != "linux":
-        yield
-        return
-    sigaltstack, earlier = ctypes.CDLL(None).sigaltstack, (ctypes.c_void_p * 3)()  # The size of a stack_t.
-    sigaltstack(None, earlier)
-    try:
-        yield
-    finally:
-        sigaltstack(earlier, None)
-
-
 def _settings(job: Job) -> dict[str, str]:
-    has_fp16 = job.precision == "fp16" and "FP16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    has_fp16 = job.precision == "fp16" and "FP16" in lasting_core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
     return {
         # Left to itself, OpenVINO computes float layers in bfloat16 wherever the CPU has it.
         "INFERENCE_PRECISION_HINT": "f16" if has_fp16 else "f32",
@@ -105,16 +48,16 @@ def _settings(job: Job) -> dict[str, str]:
 
 def _compile(job: Job, settings: dict[str, str]) -> Any:
     try:
-        model = _core().read_model(job.onnx())
+        model = lasting_core().read_model(job.onnx())
         try:
-            return _engine_core().compile_model(model, "CPU", settings)
+            return engine_core().compile_model(model, "CPU", settings)
         except RuntimeError as error:
             if "No suitable implementations" not in str(error):
                 raise
         # On AVX2, it fuses a large depthwise convolution with a narrow one before it, and then has no kernel for the
         # pair. It fuses none whose shape is open.
         model.reshape([-1, *job.input_shape[1:]])
-        return _engine_core().compile_model(model, "CPU", settings)
+        return engine_core().compile_model(model, "CPU", settings)
     except RuntimeError as error:
         cause = str(error).strip().splitlines()[-1].rstrip(".")
         raise CompileError(f"OpenVINO cannot compile {job.graph.name}: {cause}. Try --backend onnxruntime.") from error
@@ -132,7 +75,7 @@ def _engine(job: Job, settings: dict[str, str]) -> Any:
         return stream.getvalue()
 
     blob = EngineCache(job, "openvino", OpenVinoBackend().engine_facts(None), ".blob").get(export)
-    return compiled or _engine_core().import_model(io.BytesIO(blob), "CPU", settings)
+    return compiled or engine_core().import_model(io.BytesIO(blob), "CPU", settings)
 
 
 class OpenVinoSession:
@@ -153,14 +96,39 @@ class OpenVinoSession:
         self._requests.close()
 
 
+class SparseHeadSession(OpenVinoSession):
+    def __init__(self, compiled: Any, head: SparseHead, streams: int) -> None:
+        super().__init__(compiled, streams)
+        self._heads = ContextPool([head.create_runner() for _ in range(streams)])
+        self._most_candidates, self._is_crowded = head.most_candidates, False
+
+    def candidates(self, image: Image, confidence: float) -> list[NDArray[Any]]:
+        """Both ways give the same results, so the last frame may choose the one that is likely to be quicker."""
+        if self._is_crowded:
+            outputs = [output[0] for output in self.run(image[None])]
+            count = np.count_nonzero(outputs[1].max(1) > confidence)
+        else:
+            with self._heads.borrow() as head:
+                count = len((outputs := head.infer(image, confidence))[1])
+        self._is_crowded = bool(count > self._most_candidates)
+        return outputs
+
+    def close(self) -> None:
+        super().close()
+        self._heads.close()
+
+
 class OpenVinoBackend(CpuBackend):
     name = target = "openvino"
 
     def import_library(self) -> Any:
-        return _library()
+        return library()
 
     def open(self, job: Job) -> OpenVinoSession:
-        return OpenVinoSession(_engine(job, _settings(job)), job.streams)
+        compiled = _engine(job, settings := _settings(job))
+        if head := open_sparse_head(job, settings, self.engine_facts(None), compiled):
+            return SparseHeadSession(compiled, head, job.streams)
+        return OpenVinoSession(compiled, job.streams)
 
     def layers(self, job: Job) -> list[Layer]:
         compiled = _engine(job, _settings(job) | {"PERF_COUNT": "YES"})
