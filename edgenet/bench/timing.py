@@ -62,13 +62,15 @@ def time_once(call: Call) -> float:
     return (time.perf_counter() - start) * 1000
 
 
-def time_repeatedly(call: Call, seconds: float, callers: int = 1, least: int = 1) -> list[float]:
+def time_repeatedly(
+    call: Call, seconds: float, callers: int = 1, least: int = 1, most: float = math.inf
+) -> list[float]:
     """The times of calls made back to back, by that many threads at once."""
     deadline = time.perf_counter() + seconds
 
     def repeat(caller: int) -> list[float]:
         times: list[float] = []
-        while len(times) < least or time.perf_counter() < deadline:
+        while len(times) < least or (len(times) < most and time.perf_counter() < deadline):
             times.append(time_once(call))
         return times
 
@@ -87,16 +89,19 @@ def warm_up(call: Call, callers: int = 1) -> None:
 
 
 def time_interleaved(
-    calls: Mapping[Key, Call], seconds: float, callers: Mapping[Key, int] | None = None
+    calls: Mapping[Key, Call], seconds: float, callers: Mapping[Key, int] | None = None, *, runs: float = math.inf
 ) -> dict[Key, Timing]:
-    """Time each call for about `seconds`. They take turns, so that changes in clocks and load affect all alike."""
+    """Time each call for about `seconds`, or for `runs` runs if those take less.
+
+    They take turns, so that changes in clocks and load affect all alike.
+    """
     callers = callers or dict.fromkeys(calls, 1)
     for key, call in calls.items():
         warm_up(call, callers[key])
     rounds: dict[Key, list[list[float]]] = {key: [] for key in calls}
     for _ in range(ROUNDS):
         for key, call in calls.items():
-            times = time_repeatedly(call, seconds / ROUNDS, callers[key])
+            times = time_repeatedly(call, seconds / ROUNDS, callers[key], most=runs / ROUNDS)
             # The first call of a turn finds the caches full of its rival's weights.
             rounds[key].append(times[1:] or times)
     return {key: Timing.of(times) for key, times in rounds.items()}

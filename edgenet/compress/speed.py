@@ -13,7 +13,7 @@ from edgenet.importers.source import Network
 from edgenet.pipeline import build
 from edgenet.runtime.engine import load
 
-SECONDS = 1.5
+SECONDS, RUNS = 1.5, 300
 MOST_TRIES = 8
 UNDISTURBED = 1.08
 
@@ -34,7 +34,7 @@ class EngineTimer:
         while len(tries) < 2 or (len(tries) < MOST_TRIES and min(tries)[0] > UNDISTURBED * self.original_ms):
             first, second = (load(bundle, self._backend, device=self._device) for bundle in bundles)
             with first, second:
-                timings = time_interleaved({engine: engine_call(engine) for engine in (first, second)}, SECONDS)
+                timings = time_interleaved({one: engine_call(one) for one in (first, second)}, SECONDS, runs=RUNS)
             tries.append((timings[first].p50, timings[second].p50))
         before, after = min(tries)
         self.original_ms = min(self.original_ms, before)

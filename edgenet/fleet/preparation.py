@@ -21,7 +21,7 @@ from edgenet.runtime.fastest import fastest, remember_latency
 
 log = logging.getLogger(__name__)
 
-TIMING_SECONDS = 1.0
+TIMING_SECONDS, TIMING_RUNS = 1.0, 100
 
 
 @dataclass(frozen=True)
@@ -59,18 +59,23 @@ def prepare(
     open_engine = partial(load, opened, backend, device=device, threads=threads, gpu_resize=gpu_resize)
     offered = opened.manifest.precisions(chosen.target) or [opened.manifest.precision]
     candidates, failed = [precision.lower()] if precision else offered, {}
-    for name in candidates:  # One at a time, which leaves each build the most memory.
-        try:
-            open_engine(name).close()
-        except UsageError:
-            raise
-        except EdgenetError as error:
-            failed[name] = str(error)
-    if len(failed) == len(candidates):
-        raise EdgenetError(failed[candidates[0]])
     with ExitStack() as stack:
-        engines = {name: stack.enter_context(open_engine(name)) for name in candidates if name not in failed}
-        timings = time_interleaved({name: engine_call(engine) for name, engine in engines.items()}, TIMING_SECONDS)
+        engines = {}
+        for name in candidates:
+            try:
+                engines[name] = stack.enter_context(open_engine(name))
+            except UsageError:
+                raise
+            except EdgenetError as error:
+                failed[name] = str(error)
+            if not chosen.on_cpu:  # A GPU's next build wants all its memory.
+                stack.close()
+        if not engines:
+            raise EdgenetError(failed[candidates[0]])
+        if not chosen.on_cpu:
+            engines = {name: stack.enter_context(open_engine(name)) for name in engines}
+        calls = {name: engine_call(engine) for name, engine in engines.items()}
+        timings = time_interleaved(calls, TIMING_SECONDS, runs=TIMING_RUNS)
     latency = {name: timing.p50 for name, timing in timings.items()}
     if precision is None:
         remember_latency(opened, chosen, device, latency)

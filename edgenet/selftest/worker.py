@@ -12,11 +12,12 @@ import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import chain, groupby
 from logging.handlers import BufferingHandler
 from pathlib import Path
 
-from edgenet.base.parallel import child_command
+from edgenet.backends import BACKENDS
+from edgenet.base.parallel import child_command, in_parallel
 from edgenet.base.progress import track
 from edgenet.selftest.networks import copy_networks
 from edgenet.selftest.trials import Case, Trial, is_installed, list_cases, run_trial
@@ -37,10 +38,17 @@ def run_trials(backend: str | None = None, device: str | None = None) -> list[Tr
 
 
 def _in_children(cases: Sequence[Case], folder: str, device: str | None) -> Iterator[Trial]:
-    for _, alike in groupby(cases, lambda case: (case.backend, case.driver)):
-        waiting = deque(alike)
+    """The CPU's back ends run side by side. Those of a GPU take turns, since a board has memory for one build."""
+
+    def run_all(waiting: deque[Case]) -> Iterator[Trial]:
         while waiting:
             yield from _until_one_fails(waiting, folder, device)
+
+    groups = [deque(alike) for _, alike in groupby(cases, lambda case: (case.backend, case.driver))]
+    on_cpu = [group for group in groups if BACKENDS[group[0].backend].on_cpu]
+    for group in [group for group in groups if group not in on_cpu]:
+        yield from run_all(group)
+    yield from chain.from_iterable(in_parallel(lambda group: list(run_all(group)), on_cpu))
 
 
 def _until_one_fails(waiting: deque[Case], folder: str, device: str | None) -> Iterator[Trial]:
