@@ -93,8 +93,7 @@ class Preprocess(Record):
         for step in steps:
             frame = frame[step.rows, step.columns]
             if frame.shape[:2] != step.size:
-                method = cv2.INTER_CUBIC if step.cubic else cv2.INTER_LINEAR
-                frame = np.asarray(cv2.resize(frame, step.size[::-1], interpolation=method))
+                frame = np.asarray(cv2.resize(frame, step.size[::-1], interpolation=_method(frame.shape[:2], step)))
         if frame.shape[:2] == self.size:
             return frame
         canvas = np.full((*self.size, 3), self.pad_value, np.uint8)
@@ -131,6 +130,13 @@ class Preprocess(Record):
         reached = halvings[-1].size if halvings else start
         rows, columns = (2 * side if side < now else side for side, now in zip(end, reached, strict=True))
         return [*halvings, Step((rows, columns), cubic=cubic), *_halvings((rows, columns), end)]
+
+
+def _method(size: Size, step: Step) -> int:
+    """At an odd whole ratio, as from 1920 to 640, every sample falls on a pixel. Copying that one is twice as quick."""
+    if all(old / new % 2 == 1 for old, new in zip(size, step.size, strict=True)):
+        return cv2.INTER_NEAREST_EXACT
+    return cv2.INTER_CUBIC if step.cubic else cv2.INTER_LINEAR
 
 
 def _window(top: int, left: int, size: Size) -> Step:

@@ -42,3 +42,11 @@ def test_a_letterboxed_frame_lies_where_its_placement_says(height, width, resize
     spare = 64 - (np.ptp(columns) + 1), 48 - (np.ptp(rows) + 1)
     expected = (spare[0] // 2, spare[1] // 2) if resize == "letterbox" else (0, 0)
     assert (columns.min(), rows.min()) == preprocess.placement(height, width).offset == expected
+
+
+@given(st.integers(1, 40), st.integers(1, 40), st.integers(1, 7), st.integers(1, 7), st.booleans())
+def test_a_whole_ratio_gives_what_interpolating_does(height, width, down, across, cubic):
+    frame = np.random.default_rng(0).integers(0, 256, (height * down, width * across, 3), np.uint8)
+    name, method = ("cubic", cv2.INTER_CUBIC) if cubic else ("linear", cv2.INTER_LINEAR)
+    preprocess = Preprocess(size=(height, width), resize="stretch", antialias=False, interpolation=name)
+    assert np.array_equal(preprocess(frame), cv2.resize(frame, (width, height), interpolation=method))
