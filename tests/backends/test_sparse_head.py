@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 import edgenet
-from edgenet.backends.openvino import sparse_head
+from edgenet.backends.openvino import sparse_head, sparse_runner
 from edgenet.backends.openvino.branches import find_branches
 from edgenet.backends.openvino.library import lasting_core
 from edgenet.tasks.task import Thresholds
@@ -57,10 +57,15 @@ def bundle(tmp_path_factory, photos):
     return build(tmp_path_factory.mktemp("sparse"), photos)
 
 
+def breaking_even_at(calls, patch):
+    patch.setattr(sparse_head, "LAYOUT_VERSION", f"at {calls}")  # So that no cached timing is used.
+    patch.setattr(sparse_head, "_break_even", lambda *_: calls)
+
+
 @pytest.fixture(scope="module")
 def engine(bundle):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sparse_head, "CROWDED", 1)
+        breaking_even_at(1000, patch)
         loaded = edgenet.load(bundle, "openvino", "int8", streams=2)
     with loaded:
         yield loaded
@@ -86,7 +91,8 @@ def test_threads_do_not_share_buffers(engine):
         list(pool.map(lambda seed: assert_gives_the_rows_that_pass(engine, seed, 0.3), range(24)))
 
 
-def test_a_crowded_scene_runs_whole_until_it_empties(bundle):
+def test_a_crowded_scene_runs_whole_until_it_empties(bundle, monkeypatch):
+    breaking_even_at(5, monkeypatch)
     with edgenet.load(bundle, "openvino", "int8") as engine:
         picture, every = [engine.prepare(colour_photo("red"))], len(grid()[0])
         confidences = (1, 1e-9, 1, 1)
@@ -97,7 +103,7 @@ def test_a_crowded_scene_runs_whole_until_it_empties(bundle):
 
 def test_parts_that_disagree_with_the_whole_are_not_used(bundle, monkeypatch):
     monkeypatch.setattr(sparse_head, "LAYOUT_VERSION", "another")
-    monkeypatch.setattr(sparse_head, "OUTSIDE", -2)
+    monkeypatch.setattr(sparse_runner, "OUTSIDE", -2)
     with edgenet.load(bundle, "openvino", "int8") as engine:
         [inference] = engine.infer([engine.prepare(colour_photo("red"))], Thresholds(confidence=1))
     assert len(inference.outputs[0]) == len(grid()[0])

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from edgenet.backends.cpu import CpuBackend, cpu_name
 from edgenet.backends.engine_cache import EngineCache
+from edgenet.backends.openvino.branches import SCORES
 from edgenet.backends.openvino.library import engine_core, lasting_core, library
 from edgenet.backends.openvino.sparse_head import SparseHead, open_sparse_head
 from edgenet.backends.session import ContextPool, Job, Layer, LayerKind
@@ -97,25 +98,24 @@ class OpenVinoSession:
 
 
 class SparseHeadSession(OpenVinoSession):
-    def __init__(self, compiled: Any, head: SparseHead, streams: int) -> None:
+    def __init__(self, compiled: Any, head: SparseHead, most_calls: float, streams: int) -> None:
         super().__init__(compiled, streams)
         self._heads = ContextPool([head.create_runner() for _ in range(streams)])
-        self._most_candidates, self._is_crowded = head.most_candidates, False
+        self._most_calls, self._last_calls = most_calls, 0
 
     def candidates(self, image: Image, confidence: float) -> list[NDArray[Any]]:
         """Both ways give the same results, so the last frame may choose the one that is likely to be quicker."""
-        if self._is_crowded:
-            outputs = [output[0] for output in self.run(image[None])]
-            count = np.count_nonzero(outputs[1].max(1) > confidence)
-        else:
-            with self._heads.borrow() as head:
-                count = len((outputs := head.infer(image, confidence))[1])
-        self._is_crowded = bool(count > self._most_candidates)
+        with self._heads.borrow() as head:
+            if self._last_calls > self._most_calls:
+                outputs = [output[0] for output in self.run(image[None])]
+                self._last_calls = head.calls_for(outputs[SCORES], confidence)
+            else:
+                outputs, self._last_calls = head.infer(image, confidence)
         return outputs
 
     def close(self) -> None:
-        super().close()
         self._heads.close()
+        super().close()
 
 
 class OpenVinoBackend(CpuBackend):
@@ -126,8 +126,8 @@ class OpenVinoBackend(CpuBackend):
 
     def open(self, job: Job) -> OpenVinoSession:
         compiled = _engine(job, settings := _settings(job))
-        if head := open_sparse_head(job, settings, self.engine_facts(None), compiled):
-            return SparseHeadSession(compiled, head, job.streams)
+        if sparse := open_sparse_head(job, settings, self.engine_facts(None), compiled):
+            return SparseHeadSession(compiled, *sparse, job.streams)
         return OpenVinoSession(compiled, job.streams)
 
     def layers(self, job: Job) -> list[Layer]:

@@ -25,7 +25,7 @@ class Branch(NamedTuple):
 def find_branches(model: Any, candidate_outputs: int) -> list[Branch]:
     """Of the outputs that have one at every level."""
     ends = [result.input_value(0) for result in model.get_results()]
-    varying, found = _varying(model), []
+    varying, found = _varying(model), list[Branch]()
     for output in (one for one in range(candidate_outputs) if one != SCORES):
         joined = ends[output].get_node()
         joined = joined.input_value(0).get_node() if joined.get_type_name() == "Reshape" else joined
@@ -57,7 +57,7 @@ def _branch(output: int, first_row: int, rows: Any, varying: set[int], shared: s
         return None
     if not all(_keeps_rows_apart(node, rows.shape[1], varying) for node in decoding):
         return None
-    maps, convs = transposes[0].input_value(0), []
+    maps, convs = transposes[0].input_value(0), list[Any]()
     while True:
         sources, between = _back_to("Convolution", maps, varying)
         if len(sources) != 1 or sources[0].get_instance_id() in shared or not _keeps_size(sources[0], varying):

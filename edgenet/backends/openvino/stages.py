@@ -61,7 +61,7 @@ def _transposed(value: Any, order: list[int]) -> Any:
 
 def _stored_form(value: Any) -> tuple[Any, list[Any]]:
     """The integers behind a dequantised tensor, with the nodes that dequantise them. A float tensor is its own."""
-    source, steps = value, []
+    source, steps = value, list[Any]()
     for op_type in ("Multiply", "Subtract", "Convert"):
         if (node := source.get_node()).get_type_name() == op_type:
             source, steps = node.input_value(0), [node, *steps]
