@@ -35,7 +35,7 @@ def timings(monkeypatch):
     """The real engines are built and run, on a clock that charges each for its graph's arithmetic. Lists the times."""
     measured = []
 
-    def by_work(calls, seconds):
+    def by_work(calls, seconds, runs):
         for call in calls.values():
             call()
         measured.append([graph_macs(engine.bundle) / MACS_PER_MS for engine in calls])
@@ -66,7 +66,7 @@ def test_the_speedup_is_the_ratio_of_the_timings_and_the_result_really_does_less
 
 def test_cuts_that_save_no_time_are_not_reported_as_a_speedup(options, monkeypatch):
     same = Timing.of([[1.0], [1.0]])
-    monkeypatch.setattr("edgenet.compress.speed.time_interleaved", lambda calls, _: dict.fromkeys(calls, same))
+    monkeypatch.setattr("edgenet.compress.speed.time_interleaved", lambda calls, _, runs: dict.fromkeys(calls, same))
     with pytest.raises(EdgenetError, match="could not be made any faster"):
         compress(**options)
 
