@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 SCORES = 1
+CHANNELS_FIRST, CHANNELS_LAST = [0, 3, 1, 2], [0, 2, 3, 1]
 CELLWISE = {"Add", "Subtract", "Multiply", "Divide", "Maximum", "Minimum", "Select", "Convert", "FakeQuantize"}
 CELLWISE |= {"Relu", "PRelu", "Sigmoid", "Swish", "HSwish", "HardSigmoid", "Clamp", "SoftPlus", "Tanh"}
 
@@ -53,7 +54,7 @@ def multiply_accumulates(nodes: Iterable[Any]) -> int:
 
 def _branch(output: int, first_row: int, rows: Any, varying: set[int], shared: set[int]) -> Branch | None:
     transposes, decoding = _back_to("Transpose", rows, varying)
-    if len(transposes) != 1 or list(transposes[0].input_value(1).get_node().data) != [0, 2, 3, 1]:
+    if len(transposes) != 1 or list(transposes[0].input_value(1).get_node().data) != CHANNELS_LAST:
         return None
     if not all(_keeps_rows_apart(node, rows.shape[1], varying) for node in decoding):
         return None

@@ -74,17 +74,21 @@ def _build(job: Job, settings: Mapping[str, str], compiled: Any) -> bytes:
         return b""
     runner, whole = SparseHead(blobs, layouts, job, settings).create_runner(), compiled.create_infer_request()
     image = job.bundle.known_answer()[0]
-    for ours, exact in zip(runner.infer(image[0], -1)[0], whole.infer([image]).to_tuple(), strict=True):
+    outputs, calls = runner.infer(image[0], -1)
+    for ours, exact in zip(outputs, whole.infer([image]).to_tuple(), strict=True):
         if not np.allclose(ours, exact[0], rtol=1e-4, atol=1e-3):
             log.debug("The detector runs whole, since its parts differ by %g.", abs(ours - exact[0]).max())
             return b""
-    header = json.dumps([layouts, _break_even(runner, whole, image)]).encode()
+    header = json.dumps([layouts, _break_even(runner, whole, image, calls)]).encode()
     np.savez(stored := io.BytesIO(), *(np.frombuffer(part, np.uint8) for part in (header, *blobs)))
     return stored.getvalue()
 
 
-def _break_even(runner: Runner, whole: Any, image: Image) -> float:
-    """The calls of a stage that take as long as the whole network's branches. Other work cannot lower a least time."""
+def _break_even(runner: Runner, whole: Any, image: Image, calls: int) -> float:
+    """The calls of a stage that take as long as the whole network's branches. Every cell takes `calls`.
+
+    Other work cannot lower a least time.
+    """
     ways = partial(whole.infer, [image]), partial(runner.infer, image[0], 1), partial(runner.infer, image[0], -1)
     dense, trunk, every_cell = np.min([[timeit(way, number=1) for way in ways] for _ in range(TIMED_TURNS)], axis=0)
-    return float(runner.infer(image[0], -1)[1] * max(0, dense - trunk) / max(every_cell - trunk, 1e-6))
+    return float(calls * max(0, dense - trunk) / max(every_cell - trunk, 1e-6))

@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from edgenet.backends.openvino.branches import Branch, kernel_of
+from edgenet.backends.openvino.branches import CHANNELS_FIRST, CHANNELS_LAST, Branch, kernel_of
 from edgenet.backends.openvino.library import library
 
 ROWS = 64
-CHANNELS_FIRST, CHANNELS_LAST = [0, 3, 1, 2], [0, 2, 3, 1]
 
 
 class Stage(NamedTuple):
