@@ -44,8 +44,8 @@ def test_a_flipped_byte_in_any_file_is_named_or_changes_nothing(folder, backend)
             return engine(colour_photo("blue")).logits.tolist()
 
     expected = {precision: answer(precision) for precision in ("int8", "fp16", "fp32")}
-    for path in [path for path in folder.rglob("*.*") if path.stat().st_size and path.name != "manifest.json"]:
-        content = path.read_bytes()
+    whole = {path: path.read_bytes() for path in folder.rglob("*.*")}
+    for path in [path for path, content in whole.items() if content and path.name != "manifest.json"]:
         flip_a_byte(path)
         for precision, logits in expected.items():
             try:
@@ -53,7 +53,8 @@ def test_a_flipped_byte_in_any_file_is_named_or_changes_nothing(folder, backend)
             except EdgenetError as error:
                 assert f"{path.name} is damaged" in str(error)
         assert (CliRunner().invoke(main, ["inspect", str(folder)]).exit_code == 0) == (path.parent.name == "engines")
-        path.write_bytes(content)
+        for one, content in whole.items():  # A load may have rebuilt or cleared other engines.
+            one.write_bytes(content)
 
 
 def test_a_read_only_bundle_and_cache_still_serve(folder, monkeypatch):
