@@ -1,4 +1,5 @@
 import gc
+import math
 import os
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 from hypothesis import settings
 
 import edgenet
+from edgenet.base import contention
 from edgenet.runtime import fastest
 from tests.runtime.bundles import colour_bundle
 from tests.tiny import build_tiny, write_colour_photos
@@ -38,8 +40,12 @@ def private_cache(tmp_path_factory):
 
 @pytest.fixture(scope="session", autouse=True)
 def no_default_by_chance():
-    """The tests' networks are so small that noise would decide which precision is the fastest."""
+    """The tests' networks are so small that noise would decide which precision is the fastest.
+
+    And whether the CPU counts as busy would depend on the other workers.
+    """
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(contention, "MOST_WAITING", math.inf)
         patch.setattr(fastest, "LEAST_GAIN_MS", 1e6)
         yield
 

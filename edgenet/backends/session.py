@@ -55,6 +55,8 @@ class Job:
     """The sizes of the frames that a GPU is to resize."""
     candidate_outputs: int = 0
     """How many outputs have a row for each of a detector's candidates, beginning with boxes and scores."""
+    whole: bool = False
+    """Every candidate will be wanted, so the engine need not be able to leave any out."""
 
     def onnx(self) -> bytes:
         return self.bundle.onnx(self.graph)

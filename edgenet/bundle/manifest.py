@@ -71,6 +71,8 @@ class BuiltEngine(Record):
     """How many convolution kernels read each precision."""
     latency_ms: dict[str, float]
     """The median for each precision that was timed."""
+    busy_cpu: bool = False
+    """Other work disturbed that timing."""
 
 
 class Manifest(Record):

@@ -73,7 +73,9 @@ def _engine_rows(engine: BuiltEngine, precision: str) -> Iterator[tuple[str, str
     rivals = {name: time for name, time in engine.latency_ms.items() if name != precision}
     against = "".join(f"; {name.upper()} takes {time:.2f} ms ({time / ours:.2f}x)" for name, time in rivals.items())
     yield "Latency", f"{ours:.2f} ms{against}"
-    if (best := fastest(engine.latency_ms)) != precision:
+    if engine.busy_cpu:
+        yield "Note", "Other work kept the CPU busy, so these times are too long. `edgenet bench` measures again."
+    elif (best := fastest(engine.latency_ms)) != precision:
         yield "Note", f"{precision.upper()} is slower than {best.upper()} on that device, so it is not its default."
 
 

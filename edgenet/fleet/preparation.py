@@ -10,6 +10,7 @@ from functools import partial
 
 from edgenet.backends.engine_cache import writable_folder
 from edgenet.backends.stale_engines import clear_stale
+from edgenet.base.contention import ContentionWatch
 from edgenet.bench.subjects import engine_call
 from edgenet.bench.timing import time_interleaved
 from edgenet.bundle.folder import Bundle
@@ -17,7 +18,7 @@ from edgenet.bundle.preprocess import Size
 from edgenet.errors import EdgenetError, UsageError
 from edgenet.fleet.shared_engines import trust_shipped_engines
 from edgenet.runtime.engine import backend_for, load
-from edgenet.runtime.fastest import fastest, remember_latency
+from edgenet.runtime.fastest import fastest, measured_default, remember_latency
 
 log = logging.getLogger(__name__)
 
@@ -75,13 +76,19 @@ def prepare(
         if not chosen.on_cpu:
             engines = {name: stack.enter_context(open_engine(name)) for name in engines}
         calls = {name: engine_call(engine) for name, engine in engines.items()}
+        watch = ContentionWatch()
         timings = time_interleaved(calls, TIMING_SECONDS, runs=TIMING_RUNS)
+        was_busy = chosen.on_cpu and watch.was_busy()
     latency = {name: timing.p50 for name, timing in timings.items()}
-    if precision is None:
+    best = fastest(latency)
+    if was_busy and len(latency) > 1:
+        log.warning("Other work kept the CPU busy, so these times choose no default. Run prepare when it is idle.")
+        standing = measured_default(opened, chosen, device) or opened.manifest.default_precision(chosen.target)
+        best = standing if standing in latency else best
+    elif precision is None:
         remember_latency(opened, chosen, device, latency)
     for name, reason in failed.items():
         log.warning("%s does not run here. %s", name.upper(), reason)
     if folder := writable_folder(opened):
         clear_stale(folder, opened)
-    best = fastest(latency)
     return Prepared(chosen.name, best, engines[best].hardware, latency, failed, time.perf_counter() - started)

@@ -89,4 +89,4 @@ class Checker:
         graph = bundle.manifest.graphs[key]
         if key.startswith("int8"):  # A graph that is far off is to be measured and repaired, not refused.
             graph = graph.model_copy(update={"tolerance": LARGEST_TOLERANCE})
-        return Engine(runner, Job(bundle, graph, key.partition("-")[0], device, threads, WORKERS))
+        return Engine(runner, Job(bundle, graph, key.partition("-")[0], device, threads, WORKERS, whole=True))

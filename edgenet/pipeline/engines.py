@@ -5,6 +5,7 @@ from collections import Counter
 from contextlib import ExitStack
 
 from edgenet.backends.session import Backend, Job
+from edgenet.base.contention import ContentionWatch
 from edgenet.bench.subjects import engine_call
 from edgenet.bench.timing import time_interleaved
 from edgenet.bundle.folder import Bundle
@@ -30,10 +31,13 @@ def describe_engine(bundle: Bundle, backend: Backend, device: str | None) -> Bui
             name: stack.enter_context(load(bundle, backend.name, name, device=device))
             for name in dict.fromkeys([precision, *rivals])
         }
+        watch = ContentionWatch()
         timings = time_interleaved({name: engine_call(engine) for name, engine in engines.items()}, TIMING_SECONDS)
+        was_busy = backend.on_cpu and watch.was_busy()
     latency = {name: timing.p50 for name, timing in timings.items()}
-    if not bundle.manifest.timing_only:  # Those are for timing the precision that they were built in.
+    if not (was_busy or bundle.manifest.timing_only):  # Those are for timing the precision that they were built in.
         remember_latency(bundle, backend, device, latency)
+    hardware = engines[precision].hardware
     return BuiltEngine(
-        backend=backend.name, hardware=engines[precision].hardware, convolutions=convolutions, latency_ms=latency
+        backend=backend.name, hardware=hardware, convolutions=convolutions, latency_ms=latency, busy_cpu=was_busy
     )

@@ -2,15 +2,16 @@
 
 import json
 import logging
-import math
-import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
+from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING, get_args
 
 import numpy as np
 
 from edgenet.backends.engine_cache import EngineCache
+from edgenet.backends.race import kept_timing, race
 from edgenet.backends.session import Backend, Job
 from edgenet.bundle.folder import Bundle
 from edgenet.bundle.manifest import Precision
@@ -25,7 +26,6 @@ log = logging.getLogger(__name__)
 LEAST_GAIN = 1.03
 LEAST_GAIN_MS = 0.05
 MOST_TURNS = 8
-TURN_SECONDS = 0.02
 CLEAR_LEAD = 1.5
 
 
@@ -57,14 +57,14 @@ def open_fastest(
         return open_engine(own)
     with ExitStack() as losers:
 
-        def measure() -> bytes:
+        def measure() -> dict[str, float]:
             for precision in (own, "fp32"):
                 try:
                     engines[precision] = open_engine(precision)
                 except EdgenetError:
                     if precision == own:
                         raise
-            return json.dumps(_race(engines)).encode()
+            return _race(engines)
 
         def close_losers() -> None:
             for engine in engines.values():
@@ -72,7 +72,7 @@ def open_fastest(
 
         losers.callback(close_losers)
         is_quick_to_time = backend.on_cpu and own != "fp32" and not manifest.timing_only
-        latency = json.loads((record.get(measure) if is_quick_to_time else record.find()) or "{}")
+        latency = kept_timing(record, measure) if is_quick_to_time else json.loads(record.find() or "{}")
         chosen = fastest(latency) if latency else own
         if chosen != own:
             why = f"{latency[chosen]:.2f} ms against {latency[own]:.2f}" if own in latency else "which failed"
@@ -91,15 +91,12 @@ def _record(bundle: Bundle, backend: Backend, device: str | None) -> EngineCache
 
 
 def _race(engines: Mapping[str, "Engine"]) -> dict[str, float]:
-    """Each one's least milliseconds, which other work on the machine cannot lower. It ends once the winner is plain."""
-    least = dict.fromkeys(engines, math.inf)
-    for turn in range(MOST_TURNS):
-        for name, engine in engines.items():
-            images = np.repeat(engine.bundle.known_answer()[0], engine.bundle.manifest.batch, axis=0)
-            deadline = time.perf_counter() + TURN_SECONDS
-            while (start := time.perf_counter()) < deadline or least[name] == math.inf:
-                engine.run(images)
-                least[name] = min(least[name], 1000 * (time.perf_counter() - start))
-        if turn and max(least.values()) > CLEAR_LEAD * min(least.values()):
+    """Each one's least milliseconds. It ends once the winner is plain."""
+    calls = {
+        name: partial(engine.run, np.repeat(engine.bundle.known_answer()[0], engine.bundle.manifest.batch, axis=0))
+        for name, engine in engines.items()
+    }
+    for least in islice(race(calls), 1, MOST_TURNS):
+        if max(least.values()) > CLEAR_LEAD * min(least.values()):
             break
     return least

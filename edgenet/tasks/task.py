@@ -36,8 +36,9 @@ class Thresholds:
     """The most objects that a segmenter reports, since each costs time and memory."""
 
     def __post_init__(self) -> None:
-        if not (0 <= self.confidence <= 1 and 0 <= (self.iou or 0) <= 1):
-            raise UsageError(f"confidence and iou must be from 0 to 1, not {self.confidence} and {self.iou}.")
+        for name, value in (("confidence", self.confidence), ("iou", self.iou)):
+            if value is not None and not 0 <= value <= 1:
+                raise UsageError(f"{name} must be from 0 to 1, not {value}.")
 
 
 DEFAULT_THRESHOLDS = Thresholds()

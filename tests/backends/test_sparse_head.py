@@ -13,6 +13,7 @@ import edgenet
 from edgenet.backends.openvino import sparse_head, sparse_runner
 from edgenet.backends.openvino.branches import find_branches
 from edgenet.backends.openvino.library import lasting_core
+from edgenet.base.contention import ContentionWatch
 from edgenet.tasks.task import Thresholds
 from tests.importers.onnx_file.networks import PLAIN, POINTS, SIZE, dfl_parts, export, grid, keypoints
 from tests.tiny import colour_photo
@@ -99,6 +100,19 @@ def test_a_crowded_scene_runs_whole_until_it_empties(bundle, monkeypatch):
         rows = [len(next(engine.infer(picture, Thresholds(confidence=one))).outputs[0]) for one in confidences]
         assert rows == [0, every, every, 0]
         assert len(engine(colour_photo("red"), confidence=1)) == 0
+
+
+def test_the_break_even_is_kept_only_from_an_idle_cpu(bundle, monkeypatch):
+    monkeypatch.setattr(sparse_head, "LAYOUT_VERSION", "untimed")
+
+    def turns_timed(busy):
+        turns = []
+        monkeypatch.setattr(ContentionWatch, "was_busy", lambda _: turns.append(busy) or busy)
+        with edgenet.load(bundle, "openvino", "int8") as engine:
+            assert_gives_the_rows_that_pass(engine, 0, 0.1)
+        return len(turns)
+
+    assert [turns_timed(busy) > 0 for busy in (True, False, False, True)] == [True, True, False, False]
 
 
 def test_parts_that_disagree_with_the_whole_are_not_used(bundle, monkeypatch):

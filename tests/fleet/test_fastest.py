@@ -8,6 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 import edgenet
+from edgenet.base.contention import ContentionWatch
 from edgenet.cli.main import main
 from edgenet.errors import EdgenetError
 from edgenet.runtime import fastest
@@ -51,6 +52,28 @@ def test_a_cpus_first_load_finds_the_faster_and_later_ones_time_nothing(bundle, 
     assert default(bundle, backend) == expected
     assert milliseconds["now"] == milliseconds[expected]  # The known answer.
     assert default(bundle, backend, precision="int8") == "int8"
+
+
+@pytest.mark.parametrize(("busy", "idle", "expected"), [(120, 30, "int8"), (30, 80, "fp32")])
+def test_a_busy_cpus_timing_is_neither_used_nor_kept(bundle, milliseconds, monkeypatch, busy, idle, expected):
+    def prepare_while_busy():
+        with monkeypatch.context() as patch:
+            patch.setattr(ContentionWatch, "was_busy", lambda _: True)
+            milliseconds["int8"] = busy
+            said = CliRunner().invoke(main, ["prepare", str(bundle.folder), "--backend=onnxruntime", "--json"])
+            assert "CPU busy" in said.stderr
+            return json.loads(said.stdout)["precision"], default(bundle, "onnxruntime")
+
+    assert prepare_while_busy() == ("int8", "int8")
+    milliseconds["int8"] = idle
+    assert default(bundle, "onnxruntime") == expected
+    assert prepare_while_busy() == (expected, expected)
+
+
+def test_a_moment_of_other_work_does_not_spoil_the_race(bundle, milliseconds, monkeypatch):
+    milliseconds["int8"], turns = 80, iter([True, False, True])
+    monkeypatch.setattr(ContentionWatch, "was_busy", lambda _: next(turns, False))
+    assert default(bundle, "onnxruntime") == "fp32"
 
 
 def test_another_device_times_it_afresh(bundle, milliseconds, monkeypatch):

@@ -5,7 +5,7 @@ import json
 import logging
 from collections.abc import Mapping
 from functools import partial
-from timeit import timeit
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from edgenet.backends.openvino.branches import find_branches, multiply_accumulat
 from edgenet.backends.openvino.library import engine_core, lasting_core
 from edgenet.backends.openvino.sparse_runner import Runner, SparseBranch
 from edgenet.backends.openvino.stages import BranchLayout, Stage, cut
+from edgenet.backends.race import kept_timing, race
 from edgenet.backends.session import Job
 from edgenet.bundle.preprocess import Image
 
@@ -22,8 +23,10 @@ log = logging.getLogger(__name__)
 
 LEAST_SHARE, LEAST_MACS = 0.08, 50e6
 """Smaller branches save less than the calls of their stages cost."""
-LAYOUT_VERSION = 2
+LAYOUT_VERSION = 3
 TIMED_TURNS = 5
+USUAL_BREAK_EVEN = 0.15
+"""The share of every cell's calls that stands in for a timing while the CPU is busy."""
 
 
 class SparseHead:
@@ -45,16 +48,20 @@ def open_sparse_head(
 
     None where it would save nothing, or does not give the same.
     """
-    if not job.candidate_outputs or job.precision != "int8" or job.input_shape[0] > 1:
+    if job.whole or not job.candidate_outputs or job.precision != "int8" or job.input_shape[0] > 1:
         return None
-    cache = EngineCache(job, "openvino", {**facts, "layout": LAYOUT_VERSION}, ".sparse")
+    facts = {**facts, "layout": LAYOUT_VERSION}
+    cache = EngineCache(job, "openvino", facts, ".sparse")
     if not (stored := cache.get(partial(_build, job, settings, compiled))):
         return None
     arrays = np.load(io.BytesIO(stored))
     header, *blobs = (arrays[name].tobytes() for name in arrays.files)
-    rows, most_calls = json.loads(header)
+    rows, calls = json.loads(header)
     layouts = [BranchLayout(*row)._replace(stages=[Stage(*stage) for stage in row[-1]]) for row in rows]
-    return SparseHead(blobs, layouts, job, settings), most_calls
+    head = SparseHead(blobs, layouts, job, settings)
+    record = EngineCache(job, "openvino", facts | {"threads": job.threads}, ".latency")
+    most_calls = kept_timing(record, partial(_break_even, head, compiled, job.bundle.known_answer()[0], calls))
+    return head, USUAL_BREAK_EVEN * calls if most_calls is None else most_calls
 
 
 def _build(job: Job, settings: Mapping[str, str], compiled: Any) -> bytes:
@@ -79,16 +86,15 @@ def _build(job: Job, settings: Mapping[str, str], compiled: Any) -> bytes:
         if not np.allclose(ours, exact[0], rtol=1e-4, atol=1e-3):
             log.debug("The detector runs whole, since its parts differ by %g.", abs(ours - exact[0]).max())
             return b""
-    header = json.dumps([layouts, _break_even(runner, whole, image, calls)]).encode()
+    header = json.dumps([layouts, calls]).encode()
     np.savez(stored := io.BytesIO(), *(np.frombuffer(part, np.uint8) for part in (header, *blobs)))
     return stored.getvalue()
 
 
-def _break_even(runner: Runner, whole: Any, image: Image, calls: int) -> float:
-    """The calls of a stage that take as long as the whole network's branches. Every cell takes `calls`.
-
-    Other work cannot lower a least time.
-    """
-    ways = partial(whole.infer, [image]), partial(runner.infer, image[0], 1), partial(runner.infer, image[0], -1)
-    dense, trunk, every_cell = np.min([[timeit(way, number=1) for way in ways] for _ in range(TIMED_TURNS)], axis=0)
-    return float(calls * max(0, dense - trunk) / max(every_cell - trunk, 1e-6))
+def _break_even(head: SparseHead, compiled: Any, image: Image, calls: int) -> float:
+    """The calls of a stage that take as long as the whole network's branches. Every cell takes `calls`."""
+    in_parts = partial(head.create_runner().infer, image[0])
+    whole = partial(compiled.create_infer_request().infer, [image])
+    turns = race({"whole": whole, "trunk": partial(in_parts, 1), "every cell": partial(in_parts, -1)})
+    *_, least = islice(turns, TIMED_TURNS)
+    return calls * max(0, least["whole"] - least["trunk"]) / max(least["every cell"] - least["trunk"], 1e-3)
