@@ -1,4 +1,4 @@
-"""Fit the correction that the default `cspdensenet` ships with. About ten minutes on two cores.
+"""Fit the correction that the default `cspdensenet` ships with. About an hour on two cores.
 
 python calibration/fit_cspdensenet.py PHOTOS
 """
@@ -17,7 +17,7 @@ from edgenet.train import Task
 from edgenet.train.recipes import Recipe
 
 SHIPPED = Path(__file__).parents[1] / "edgenet/importers/cspdensenet121.npz"
-RANK = 32
+RANK = 64
 RECIPE = Recipe(batch=16, lr=3e-4, warmup=0.05)
 
 
@@ -84,7 +84,7 @@ def save_correction(path: Path, orders: list, factors: dict, changes: dict) -> N
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path)
-    parser.add_argument("--epochs", type=int, default=4)
+    parser.add_argument("--epochs", type=int, default=12)
     parser.add_argument("--output", type=Path, default=SHIPPED)
     arguments = parser.parse_args()
     torch.manual_seed(0)
