@@ -2,6 +2,7 @@
 
 import functools
 import importlib.util
+import os
 import platform
 import re
 from pathlib import Path
@@ -9,15 +10,25 @@ from typing import Any
 
 from edgenet.errors import EdgenetError
 
+VECTOR_FLAG = re.compile(r"\b(?:sse|avx|amx|fma|f16c|asimd|sve|sme|i8mm|bf16)\w*")
+KERNEL_LIMITS = ("ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA")
+
 
 @functools.cache
+def _cpuinfo() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    return cpuinfo.read_text().partition("\n\n")[0] if cpuinfo.exists() else ""
+
+
+def vector_instructions() -> list[str]:
+    return VECTOR_FLAG.findall(_cpuinfo())
+
+
 def cpu_name() -> str:
     """The processor's name, with the instructions that decide its INT8 speed."""
-    cpuinfo = Path("/proc/cpuinfo")
-    text = cpuinfo.read_text() if cpuinfo.exists() else ""
-    named = re.search(r"^model name\s*: (.+)", text, re.MULTILINE)
+    named = re.search(r"^model name\s*: (.+)", _cpuinfo(), re.MULTILINE)
     name = named[1] if named else platform.processor() or platform.machine()
-    flags = set(text.split())
+    flags = vector_instructions()
     best = next((flag for flag in ("amx_int8", "avx512_vnni", "avx_vnni", "avx2", "asimddp") if flag in flags), None)
     return f"{name} ({best})" if best else name
 
@@ -42,7 +53,9 @@ class CpuBackend:
         return importlib.import_module(self.name)
 
     def engine_facts(self, device: str | None) -> dict[str, object]:
-        return {"version": self.import_library().__version__, "cpu": cpu_name()}
+        """Virtual machines of one name differ in their instructions, and an engine runs only with its own."""
+        kernels = [*vector_instructions(), *map(os.environ.get, KERNEL_LIMITS)]
+        return {"version": self.import_library().__version__, "cpu": cpu_name(), "kernels": kernels}
 
     def require(self, precision: str, device: str | None) -> None:
         if device not in (None, "cpu"):

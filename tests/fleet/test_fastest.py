@@ -1,7 +1,10 @@
 """A device's default precision. The clock is a fake, which each engine's runs advance by a set time."""
 
 import json
+import os
 import shutil
+import subprocess
+import sys
 import time
 
 import pytest
@@ -76,12 +79,22 @@ def test_a_moment_of_other_work_does_not_spoil_the_race(bundle, milliseconds, mo
     assert default(bundle, "onnxruntime") == "fp32"
 
 
-def test_another_device_times_it_afresh(bundle, milliseconds, monkeypatch):
+@pytest.mark.parametrize("fact", ["cpu_name", "vector_instructions"])
+def test_another_device_times_it_afresh(bundle, milliseconds, monkeypatch, fact):
     milliseconds["int8"] = 80
     assert default(bundle, "onnxruntime") == "fp32"
     milliseconds["int8"] = 30
-    monkeypatch.setattr("edgenet.backends.cpu.cpu_name", lambda: "another CPU")
+    monkeypatch.setattr(f"edgenet.backends.cpu.{fact}", lambda: "another")
     assert default(bundle, "onnxruntime") == "int8"
+
+
+def test_an_engine_of_wider_kernels_is_not_loaded_under_a_limit(bundle):
+    edgenet.load(bundle.folder, "openvino", "int8").close()
+    script = "import edgenet, sys; edgenet.load(sys.argv[1], 'openvino', 'int8')"
+    subprocess.run(
+        [sys.executable, "-c", script, bundle.folder], env=os.environ | {"DNNL_MAX_CPU_ISA": "AVX2"}, check=True
+    )
+    assert len(list(bundle.folder.glob("engines/*.blob"))) == 2
 
 
 def test_a_graph_that_was_left_out_is_never_the_default(bundle, milliseconds):
