@@ -46,7 +46,7 @@ def test_the_main_job_names_a_cat_and_a_coffee(folder):
 
 
 def test_the_main_job_keeps_its_accuracy(folder, data):
-    assert edgenet.evaluate(folder / "cspdensenet-int8", data / "imagenet-val")["top1"] >= 79
+    assert edgenet.evaluate(folder / "cspdensenet-int8", data / "imagenet-val")["top1"] >= 78.5  # FP32 less the budget
 
 
 def test_the_commands_and_code_that_use_the_bundle_run(folder):

@@ -15,7 +15,7 @@ from edgenet.importers.network import load_network
 from edgenet.importers.source import ModelSource, Network
 from edgenet.models.densenet import DenseNet
 from edgenet.models.inputs import as_batch
-from edgenet.models.name_patterns import DEFAULT_CSPDENSENET
+from edgenet.models.name_patterns import DEFAULT_CSPDENSENET, DEFAULT_CSPDENSENET_SIZE
 
 __all__ = ["convert_densenet121", "variance_after_relu"]
 
@@ -27,7 +27,9 @@ def convert_densenet121(photos: Path) -> tuple[list[Tensor], nn.Module, nn.Modul
     """The steps of the conversion: each stage's channel order, the CSPDenseNet with the weights that it inherits,
     a copy refitted on `photos`, and a training task that distils DenseNet-121's last feature map into such a network.
     """
-    parent = load_network(ModelSource(arch="densenet121", weights=csp_correction.PARENT, imgsz=csp_correction.SIDE))
+    parent = load_network(
+        ModelSource(arch="densenet121", weights=csp_correction.PARENT, imgsz=DEFAULT_CSPDENSENET_SIZE)
+    )
     teacher: Any = parent.module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     preprocess = parent.card.preprocess
     training, held_out = open_pool(photos).split(HELD_OUT)

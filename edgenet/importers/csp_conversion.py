@@ -49,21 +49,14 @@ def convert_if_needed(network: Network, source: ResolvedSource, images: ImagePoo
             f"{source.file or card.weights} is a {card.arch}. Converting it to {architecture.name} needs images like "
             f"those that it was trained on: give --calib FOLDER, or keep it as it is with --arch {card.arch}."
         )
-    converted = converted_network(network.with_card(arch=architecture.name), architecture, images)
-    if source.options.imgsz is None and _has_correction(card, converted.module):
-        return converted.with_card(preprocess=card.preprocess.model_copy(update={"size": (csp_correction.SIDE,) * 2}))
-    return converted
-
-
-def _has_correction(parent: ModelCard, child: nn.Module) -> bool:
-    return parent.weights == csp_correction.PARENT and child.spec == DEFAULT_CSPDENSENET
+    return converted_network(network.with_card(arch=architecture.name), architecture, images)
 
 
 def converted_network(parent: Network, architecture: Architecture, images: ImagePool | None) -> Network:
     """The parent's channels are reordered in the process, which does not change its function."""
     module = architecture.create(len(parent.card.labels)).eval()
     assert isinstance(parent.module, DenseNet) and isinstance(module, DenseNet)
-    if _has_correction(parent.card, module):
+    if parent.card.weights == csp_correction.PARENT and module.spec == DEFAULT_CSPDENSENET:
         # It was distilled, so a refit on the user's images would lose accuracy rather than gain it.
         orders, changes = csp_correction.load_correction(state := module.state_dict())
         reorder_channels(parent.module, orders)

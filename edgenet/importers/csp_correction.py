@@ -13,8 +13,6 @@ from torch import Tensor
 
 PATH = Path(__file__).with_name("cspdensenet121.npz")
 PARENT = "timm/densenet121.tv_in1k"
-SIDE = 192
-"""Of the input that it was fitted at. A side that is no multiple of 32 loses rows in the pools."""
 DESCRIPTION = "corrected on 1,000 CC BY photos"
 
 

@@ -64,10 +64,13 @@ def load_published(source: ResolvedSource) -> Network:
         raise EdgenetError(
             f"{hub_id} has no classifier, only features. Choose weights that were fine-tuned on classes."
         )
+    preprocess = published.preprocess
+    if architecture.hub_size and hub_id == architecture.hub_id:
+        preprocess = preprocess.model_copy(update={"size": architecture.hub_size})
     card = ModelCard(
         arch=architecture.name,
         task="classify",
-        preprocess=source.options.preprocess(published.preprocess),
+        preprocess=source.options.preprocess(preprocess),
         labels=source.options.class_names(published.classes, published.labels, published.wordnet_ids),
         label_ids=published.wordnet_ids,
         origin="published" if published.wordnet_ids else "user",

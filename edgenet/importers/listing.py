@@ -22,7 +22,7 @@ def list_models(
 
 
 def _row(architecture: Architecture, size: tuple[int, int] | None, named: bool) -> dict[str, Any]:
-    size = ModelSource(imgsz=size).preprocess(architecture.preprocess).size
+    size = ModelSource(imgsz=size or architecture.hub_size).preprocess(architecture.preprocess).size
     with explaining_size_errors(architecture.name, size):
         # Other people's networks need not accept the empty batch that makes the zoo quick to count.
         cost = (

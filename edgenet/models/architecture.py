@@ -22,6 +22,8 @@ class Architecture:
     task: str = "classify"
     hub_id: str | None = None
     """Published ImageNet weights: its own, or those of `parent`."""
+    hub_size: tuple[int, int] | None = None
+    """The input that the converted weights were fitted at, where it is not the published one."""
     parent: str | None = None
     """The DenseNet whose weights convert to this network's."""
     backbone: "Architecture | None" = None

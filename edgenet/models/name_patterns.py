@@ -25,6 +25,8 @@ DENSENETS = {
 }
 # A bypass saves most and costs least in the early stages. Each is a multiple of 32 channels, as TensorRT's INT8 wants.
 DEFAULT_CSPDENSENET = replace(DENSENETS[121], gamma=(0.5, 0.5, 0.375, 0.125))
+DEFAULT_CSPDENSENET_SIZE = (192, 192)
+"""A side that is no multiple of 32 loses rows in the pools."""
 CIFAR_DENSENETS = ("-40-12", "-100-12", "-100-24", "-bc-100-12", "-bc-250-24", "-bc-190-40")
 DENSENET_NAME = re.compile(
     r"(?P<csp>csp)?densenet(?:(?P<depth>\d{3})|(?P<bc>-bc)?-(?P<small_depth>\d{1,3})-(?P<growth>[1-9]\d{0,2}))?"
@@ -109,7 +111,8 @@ def _densenet(match: re.Match[str]) -> Architecture | None:
     spec = DEFAULT_CSPDENSENET if is_default else replace(DENSENETS[depth], **options)
     hub_id = f"timm/densenet{depth}.tv_in1k" if spec.fusion == "first" and depth != 264 else None
     parent = f"densenet{depth}" if match["csp"] and spec.fusion == "first" else None
-    return Architecture(match[0], partial(DenseNet, spec), hub_id=hub_id, parent=parent)
+    hub_size = DEFAULT_CSPDENSENET_SIZE if is_default else None
+    return Architecture(match[0], partial(DenseNet, spec), hub_id=hub_id, hub_size=hub_size, parent=parent)
 
 
 def _stages(text: str) -> tuple[tuple[Polynomial, ...], ...]:

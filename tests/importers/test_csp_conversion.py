@@ -3,13 +3,16 @@ from dataclasses import replace
 from functools import partial
 
 import cv2
+import pytest
 import torch
 
 from edgenet.bundle.card import ModelCard
 from edgenet.bundle.preprocess import Preprocess
 from edgenet.data.sampling import open_pool
 from edgenet.importers.csp_conversion import converted_network, inherit, rank_channels, refit, reorder_channels
-from edgenet.importers.source import Network
+from edgenet.importers.listing import list_models
+from edgenet.importers.network import load_network
+from edgenet.importers.source import ModelSource, Network
 from edgenet.models.architecture import Architecture
 from edgenet.models.densenet import DenseNet, DenseNetSpec
 from tests.tiny import colour_photo
@@ -66,3 +69,9 @@ def test_the_cache_follows_content_and_not_names(photos, tmp_path, monkeypatch):
     assert (entries_after(photos), entries_after(moved), entries_after(moved, weight=1.0)) == (1, 1, 2)
     cv2.imwrite(str(moved / "red/0.png"), colour_photo("red", 77))
     assert entries_after(moved) == 3
+
+
+@pytest.mark.parametrize(("imgsz", "size"), [(None, (192, 192)), (224, (224, 224))])
+def test_the_default_weights_take_the_size_that_they_were_fitted_at_unless_told(imgsz, size):
+    assert load_network(ModelSource(arch="cspdensenet", imgsz=imgsz)).card.preprocess.size == size
+    assert list_models(["cspdensenet"], size=imgsz)[0]["input_size"] == size
