@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import logging
 import os
 import zipfile
 import zlib
@@ -23,6 +24,8 @@ from edgenet.bundle.manifest import FORMAT_VERSION, Manifest, StoredFile, Stored
 from edgenet.bundle.migrations import from_version_1
 from edgenet.bundle.preprocess import Image
 from edgenet.errors import EdgenetError, list_problems
+
+log = logging.getLogger(__name__)
 
 MANIFEST = "manifest.json"
 ENGINES = "engines"
@@ -107,8 +110,16 @@ class Bundle:
         reason = f": {self.manifest.left_out[key]}" if key in self.manifest.left_out else ""
         raise EdgenetError(
             f"{self.folder} has no {precision} graph for {target}{reason}. "
-            f"Choose a precision from {', '.join(offered)}, or build the bundle again."
+            f"Choose a precision from {', '.join(offered)}, or build the bundle again"
+            f"{' with more varied images, --qat or a higher --max-drop' if reason else ''}."
         )
+
+    def warn_if_wider(self, target: str) -> None:
+        """Say why that target gets a wider precision than the bundle was built in, if it does."""
+        manifest = self.manifest
+        if (precision := manifest.default_precision(target)) != manifest.precision and not manifest.packed_for:
+            reason = manifest.left_out.get(graph_key(manifest.precision, target), "the bundle lacks it")
+            log.warning("%s runs %s, not %s: %s.", target, precision.upper(), manifest.precision.upper(), reason)
 
     def size(self, file: StoredFile) -> int:
         if file.name in self.held:

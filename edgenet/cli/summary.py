@@ -34,7 +34,10 @@ def summary_rows(bundle: Bundle) -> Iterator[tuple[str, str]]:
         yield "Shape", "the calibration frames'. To suit every shape, build with --imgsz {}x{}".format(*card.own_size)
     if calibration := manifest.calibration:
         yield "Calibration", f"{calibration.images} images ({calibration.source}), {calibration.method} ranges"
-    sizes = {key.partition("-")[0]: bundle.size(graph) for key, graph in manifest.graphs.items()}
+    sizes: dict[str, int] = {}
+    for key, graph in manifest.graphs.items():  # Of a precision's graphs, the one that `pack` can go down to.
+        name, size = key.partition("-")[0], bundle.size(graph)
+        sizes[name] = min(size, sizes.get(name, size))
     yield "Size", ", ".join(f"{size / 1e6:.3g} MB in {name.upper()}" for name, size in reversed(sizes.items()))
     if manifest.engine:
         yield from _engine_rows(manifest.engine, manifest.precision)

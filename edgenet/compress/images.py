@@ -13,6 +13,7 @@ from edgenet.data.class_folders import find_split
 from edgenet.data.images import list_images
 from edgenet.data.sampling import distinct_inputs, pool_of_files
 from edgenet.data.variation import other_view, varied
+from edgenet.errors import EdgenetError
 from edgenet.importers.source import Network
 from edgenet.models.inputs import as_batch
 from edgenet.tasks import find_task
@@ -27,6 +28,8 @@ MOST_PER_ROUND = 768
 
 class CompressionData:
     def __init__(self, data: Path, original: Network) -> None:
+        if not data.is_dir():
+            raise EdgenetError(f"There is no folder {data}. Give --data a folder of images like the model's own.")
         card, preprocess = original.card, original.card.preprocess
         pool = pool_of_files(str(data), training_images(data, card))
         self.training, held_out = pool.split(min(HELD_OUT, -(-len(pool) // 5)))

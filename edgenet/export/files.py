@@ -50,6 +50,7 @@ def export(
         raise UsageError(f"--opset must be from {OPSETS[0]} to {OPSETS[-1]}.")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise EdgenetError(f"{folder} exists and is not an empty folder, so it is left alone. Choose another -o.")
+    opened.warn_if_wider("tensorrt")
     manifest = opened.manifest
     stored = {key: graph for key, graph in manifest.graphs.items() if key not in manifest.left_out}
     card = manifest.model

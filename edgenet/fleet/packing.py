@@ -69,6 +69,7 @@ def pack(
 
 
 def _default(bundle: Bundle, backend: Backend, device: str | None) -> str:
+    bundle.warn_if_wider(backend.target)
     measured = None if backend.why_cannot_run() else measured_default(bundle, backend, device)
     return measured or bundle.manifest.default_precision(backend.target)
 

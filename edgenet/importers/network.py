@@ -1,7 +1,6 @@
 """From a model's source to a PyTorch network with weights: load it, then convert it to CSP if it was asked for."""
 
 from edgenet.data.sampling import ImagePool
-from edgenet.errors import UsageError
 from edgenet.importers.checkpoint import load_checkpoint
 from edgenet.importers.csp_conversion import convert_if_needed
 from edgenet.importers.darknet.loading import load_darknet
@@ -25,8 +24,7 @@ LOADERS = {
 def load_network(source: ModelSource | ResolvedSource, images: ImagePool | None = None) -> Network:
     """`images` serve only to convert a plain DenseNet's weights to the CSPDenseNet that --arch names."""
     source = resolve(source) if isinstance(source, ModelSource) else source
-    if source.kind not in LOADERS:
-        raise UsageError(f"{source.file} can be built, but this needs the PyTorch weights that it was exported from.")
+    source.require_torch_weights()
     network = LOADERS[source.kind](source)
     source.options.require_classes(network.card)
     return convert_if_needed(network, source, images)

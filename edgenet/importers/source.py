@@ -119,7 +119,12 @@ class ResolvedSource:
     header: "Header | None" = None
     published: "Publication | None" = None
 
+    def require_torch_weights(self) -> None:
+        if self.kind == "onnx":
+            raise UsageError(f"{self.file} can be built, but this needs the PyTorch weights that it was exported from.")
+
     def require_architecture(self) -> "Architecture":
+        self.require_torch_weights()
         if self.architecture is None:
             raise UsageError("A checkpoint holds no code, so this needs a network with a name or a cfg.")
         return self.architecture

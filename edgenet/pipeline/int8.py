@@ -59,7 +59,9 @@ def add_int8(draft: Draft, model: ir.Model, images: Images, checker: Checker, op
                 add_tensorrt_forms(draft, form.graph(), calibrated.fitting_images, checker)
             if spent <= 1 or trial == MOST_TRIALS:
                 continue
-            log.info("The %s graph is %.1f times over budget, so its most harmful layers stay in float", key, spent)
+            log.info(
+                "The %s graph loses %.0f%% of the budget, so its most harmful layers stay in float", key, 100 * spent
+            )
             if form.target not in repairs:
                 repairs[form.target] = Repair(form, trials())
             if float_layers := repairs[form.target].more_float_layers(spent):

@@ -24,7 +24,7 @@ WORK_PER_VALUE = 30
 MOST_IN_FLOAT = 2 / 3
 """With more of its work than this in float, an INT8 engine gains too little to be worth its loss."""
 AIM = 0.85
-"""Budgets to aim for, so that the next check seldom just misses."""
+"""Budgets to aim for, so that the next check seldom just misses. Each miss lowers the aim by this factor again."""
 
 
 class Group(NamedTuple):
@@ -39,11 +39,13 @@ class Repair:
         self._work = {name_of(conv): _work(conv) for conv in form.placement.convs}
         self._in_int8 = self._measure_groups()
         self._in_float: list[Group] = []
+        self._aim = 1.0
 
     def more_float_layers(self, budgets_spent: float) -> list[str] | None:
         """All the layers to leave in float, given what the last graph lost. None if no more can be spared."""
         room = MOST_IN_FLOAT * sum(self._work.values()) - sum(group.work for group in self._in_float)
-        excess = (1 - AIM / budgets_spent) * sum(group.damage for group in self._in_int8)
+        self._aim *= AIM
+        excess = (1 - self._aim / budgets_spent) * sum(group.damage for group in self._in_int8)
         if not (chosen := cheapest_cover(self._in_int8, excess, room)):
             return None
         self._in_int8 = [group for group in self._in_int8 if group not in chosen]

@@ -20,7 +20,6 @@ from edgenet.backends.cuda.frames import gpu_frames, is_on_gpu
 from edgenet.backends.session import CLOSED, Backend, Job, Layer, WholeFrame
 from edgenet.base.forks import delaying_forks
 from edgenet.bundle.folder import Bundle
-from edgenet.bundle.manifest import graph_key
 from edgenet.bundle.preprocess import Image, NetworkInput, Size
 from edgenet.data.frames import is_frame
 from edgenet.errors import CompileError, EdgenetError, UsageError
@@ -324,8 +323,5 @@ def _open(
 
     if asked is not None:
         return open_engine(asked.lower())
-    manifest = opened.manifest
-    if (precision := manifest.default_precision(chosen.target)) != manifest.precision and not manifest.packed_for:
-        reason = manifest.left_out.get(graph_key(manifest.precision, chosen.target), "the bundle lacks it")
-        log.warning("%s runs %s, not %s: %s.", chosen.name, precision.upper(), manifest.precision.upper(), reason)
+    opened.warn_if_wider(chosen.target)
     return open_fastest(opened, chosen, device, open_engine)

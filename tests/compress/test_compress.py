@@ -160,6 +160,17 @@ def test_an_interrupted_run_goes_on_without_cutting_again(options, monkeypatch):
         compress(**options | {"speedup": 3})
 
 
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [({"weights": "model.onnx"}, "needs the PyTorch weights"), ({"data": "nope"}, "no folder nope")],
+)
+def test_what_cannot_be_compressed_is_named(options, change, words, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "model.onnx").touch()
+    with pytest.raises(EdgenetError, match=words):
+        compress(**options | change)
+
+
 def test_neither_an_earlier_run_nor_the_original_is_overwritten(options, tmp_path):
     with pytest.raises(EdgenetError, match="--overwrite"):
         compress(**options | {"output": options["data"]})

@@ -4,6 +4,7 @@ import json
 import logging
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -19,9 +20,10 @@ from edgenet.backends import BACKENDS
 from edgenet.bundle.manifest import Check
 from edgenet.cli.main import main
 from edgenet.errors import CompileError, EdgenetError
+from edgenet.export.files import export
 from edgenet.pipeline import int8
 from edgenet.pipeline.budget import budgets_spent
-from edgenet.pipeline.repair import Group, cheapest_cover
+from edgenet.pipeline.repair import Group, Repair, cheapest_cover
 from edgenet.quantize.quantized import Quantized
 from tests.tiny import COLOURS, build_tiny, colour_photo
 
@@ -125,10 +127,13 @@ def test_a_collapsed_graph_is_left_out_and_its_back_end_runs_float(wreck, photos
         build_tiny(tmp_path / "other", calib=photos, backend="onnxruntime")
 
 
-def test_without_its_int8_graph_a_gpu_gets_fp16(wreck, photos, tmp_path):
+def test_without_its_int8_graph_a_gpu_gets_fp16(wreck, photos, tmp_path, caplog):
     wreck("tensorrt")
     manifest = build_tiny(tmp_path / "bundle", calib=photos, timed=False).manifest
     assert [manifest.default_precision(target) for target in ("tensorrt", "openvino")] == ["fp16", "int8"]
+    edgenet.pack(tmp_path / "bundle", tmp_path / "packed", tensorrt="10.3")
+    export(tmp_path / "bundle", tmp_path / "exported")
+    assert caplog.text.count("tensorrt runs FP16, not INT8: it loses") == 2
 
 
 def test_a_graph_that_another_back_end_cannot_compile_does_not_stop_the_build(photos, tmp_path, monkeypatch):
@@ -175,6 +180,15 @@ def test_repair_prefers_cheap_layers_and_takes_no_more_than_it_needs():
     assert cheapest_cover([slow, quick, other], 5, 1000) == [quick, other]
     assert cheapest_cover([slow, quick, other], 9, 1000) == [quick, slow]
     assert cheapest_cover([slow, quick, other], 9, 50) == [quick, other]
+
+
+def test_a_repair_that_just_misses_takes_more_layers_each_time(monkeypatch):
+    monkeypatch.setattr(Repair, "_measure_groups", lambda self: [Group((name,), 1, 1) for name in self._work])
+    monkeypatch.setattr("edgenet.pipeline.repair._work", lambda _: 1)
+    convs = [SimpleNamespace(name=str(number)) for number in range(100)]
+    repair = Repair(SimpleNamespace(placement=SimpleNamespace(convs=convs)), None)
+    first, second, third = (len(repair.more_float_layers(1.05)) for _ in range(3))
+    assert first < second - first and second < third
 
 
 @given(st.lists(st.tuples(st.integers(0, 9), st.integers(1, 9)), max_size=8), st.integers(1, 30), st.integers(0, 80))

@@ -119,8 +119,8 @@ def test_a_clipping_method_gives_up_a_rare_outlier_for_finer_steps(method):
     assert error(method) < 0.8 * error("minmax")
 
 
-def test_only_networks_with_depthwise_layers_are_clipped_by_default():
-    cases = [("depthwise", "classify"), ("depthwise", "detect"), ("grouped", "classify")]
+def test_only_classifiers_and_depthwise_networks_are_clipped_by_default():
+    cases = [("grouped", "classify"), ("depthwise", "detect"), ("grouped", "detect")]
     graphs = {block: optimised(network_of([block])).graph for block, _ in cases}
     methods = [TASKS[task].range_methods(any(map(is_depthwise, graphs[block]))) for block, task in cases]
     assert methods == [("mse",), ("minmax", "mse"), ("minmax",)]

@@ -9,7 +9,7 @@ from edgenet.cli.console import print_json, print_next, print_table
 @click.command()
 @options.model
 @click.option("--data", type=options.PATH, metavar="SET", required=True, help="Images like its own; labels optional.")
-@click.option("--speedup", type=float, metavar="X", required=True, help="Over its own INT8 engine, measured here.")
+@click.option("--speedup", type=float, metavar="X", required=True, help="Up to 10, over its own INT8 engine here.")
 @options.max_drop
 @click.option("--shrink-input/--keep-input", default=None, help="Before any cut, or never. Default: as loses least.")
 @click.option("--epochs", type=click.IntRange(1), help="Of distillation. Default: up to 40, by the set's size.")

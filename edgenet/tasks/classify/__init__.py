@@ -35,7 +35,8 @@ class Classify(Task):
         return Preprocess(size=size, crop_fraction=IMAGENET_CROP if min(size) > 64 else 1, interpolation="cubic")
 
     def range_methods(self, has_depthwise: bool) -> tuple[str, ...]:
-        return ("mse",) if has_depthwise else ("minmax",)
+        """A class is read from the whole picture, so finer steps are worth more than a few extremes."""
+        return ("mse",)
 
     def postprocess(self, inference: Inference, card: ModelCard, thresholds: Thresholds) -> Classification:
         return Classification.from_logits(inference.outputs[0], card.labels)
