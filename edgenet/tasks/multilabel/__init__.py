@@ -12,7 +12,7 @@ from edgenet.tasks.classify import POINTS_PER_DIVERGENCE, Classify
 from edgenet.tasks.multilabel.carrying import LabelCarrier
 from edgenet.tasks.multilabel.result import Labels, sigmoid
 from edgenet.tasks.multilabel.scoring import average_precision_set
-from edgenet.tasks.task import Difference, Inference, LabelledSet, Thresholds
+from edgenet.tasks.task import Difference, Inference, LabelledSet, Task, Thresholds
 
 SURE = 8
 """Beyond this, a logit that was worked out from a float32 probability is mostly rounding."""
@@ -24,6 +24,7 @@ class Multilabel(Classify):
     output_description = "logits (batch, labels). The sigmoid of each is that label's probability"
     activation = "Sigmoid"
     carrier = LabelCarrier
+    range_methods = Task.range_methods  # A label may rest on one small object, as a detection does.
 
     def postprocess(self, inference: Inference, card: ModelCard, thresholds: Thresholds) -> Labels:  # type: ignore[override]
         return Labels(inference.outputs[0], sigmoid(inference.outputs[0]), card.labels)
