@@ -35,6 +35,7 @@ def folder(tmp_path_factory):
     assert all(
         words in summary for words in ("not the paper's", "stock photos", "121 in INT8", "Next: edgenet predict")
     )
+    assert "left out" not in summary
     return folder
 
 

@@ -38,7 +38,7 @@ def test_build_prints_its_result_on_stdout_and_only_its_own_progress_on_stderr(p
     result = json.loads(done.stdout)
     assert (result["bundle"], result["model"]["labels"]) == ("net-int8", ["[bold]a", "b", "고양이"])
     steps = [line.split()[0] for line in done.stderr.decode().splitlines()]
-    assert steps == ["Optimising", "Checking", "Calibrating", "Fitting", "Checking", "Checking", "Building"]
+    assert steps == ["Optimising", "Checking", "Calibrating", "Choosing", "Fitting", "Checking", "Checking", "Building"]
 
 
 def test_inspect_shows_the_build_summary(tiny_bundle):
