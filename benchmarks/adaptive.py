@@ -49,7 +49,7 @@ def main() -> None:
         setup = {"hardware": engine.hardware, "cores": cores, "model": given.model.name}
         setup |= {"size": engine.card.preprocess.size, **{name: version(name) for name in ("openvino", "ultralytics")}}
     results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
-    results |= setup | {given.part: results.get(given.part, {}) | section}
+    results |= {f"{given.part}, setup": setup, given.part: results.get(given.part, {}) | section}
     RESULTS.write_text(json.dumps(results, indent=1) + "\n")
 
 

@@ -77,14 +77,21 @@ def cameras(
 
 
 def _adaptive(engine: edgenet.Engine, exact: dict[int, np.ndarray], urls: list[str]) -> dict:
-    tally, counted = Tally(len(urls)), []
+    tally, counted, damaged = Tally(len(urls)), [], 0
     with engine.stream(urls, adaptive=True) as stream:
         while not tally.is_over:
-            if (event := stream.poll(0.1)) and tally.add(event.channel):
-                counted.append((event.result, _fingerprint(event.frame), event.inferred, event.latency))
+            if not (event := stream.poll(0.1)):
+                continue
+            if (
+                fingerprint := _fingerprint(event.frame)
+            ) not in exact:  # It is no frame of the films, so it counts as lost.
+                damaged += 1
+            elif tally.add(event.channel):
+                counted.append((event.result, fingerprint, event.inferred, event.latency))
     found, fingerprints, inferred, latencies = zip(*counted, strict=True)
     return {
         **tally.figures(),
+        "damaged_frames": damaged,
         "inferred": round(100 * np.mean(inferred), 1),
         "median_latency_ms": round(1000 * np.median(latencies)),
         **agreement((as_rows(boxes), exact[key]) for boxes, key in zip(found, fingerprints, strict=True)),
