@@ -82,9 +82,8 @@ def _adaptive(engine: edgenet.Engine, exact: dict[int, np.ndarray], urls: list[s
         while not tally.is_over:
             if not (event := stream.poll(0.1)):
                 continue
-            if (
-                fingerprint := _fingerprint(event.frame)
-            ) not in exact:  # It is no frame of the films, so it counts as lost.
+            fingerprint = _fingerprint(event.frame)
+            if fingerprint not in exact:  # It is no frame of the films, so it counts as lost.
                 damaged += 1
             elif tally.add(event.channel):
                 counted.append((event.result, fingerprint, event.inferred, event.latency))
